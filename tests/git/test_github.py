@@ -13,8 +13,6 @@ from orchestra.git.forges.client import ForgeFailed
 from orchestra.git.forges.connection import connect
 from orchestra.git.forges.feedback import feedback
 from orchestra.host.projects.pull_request import open_or_update
-from orchestra.protocol.remotes import Remote
-from support.fakes.git_server import TOKEN
 from support.fakes.github_api import GitHubApi
 
 pytestmark = pytest.mark.anyio
@@ -23,9 +21,8 @@ BRANCH = "orchestra/dev"
 
 
 @pytest.fixture
-def remote(origin, api):
-    origin.commit({"fix": ""}, BRANCH)
-    return Remote(source="git@localhost:acme/app.git", base="main", credential=TOKEN, forge_api=api.url)
+def remote(github_remote):
+    return github_remote
 
 
 async def propose(remote, title="Fix", body=""):
@@ -99,10 +96,10 @@ async def test_a_flood_of_comments_keeps_the_newest(remote, api):
 
 async def test_a_missing_permission_costs_only_its_section(remote, api):
     await propose(remote)
-    api.upsets["check-runs"].append((403, {}, {"message": "Resource not accessible by personal access token"}))
+    api.lacks = {"checks", "actions"}
     api.lists["reviews"] = [remark("", state="APPROVED")]
     text = await read(remote)
-    assert "The check runs could not be read: GitHub does not let the token" in text and "approved" in text
+    assert "Actions jobs could not be read: GitHub does not let the token" in text and "approved" in text
 
 
 async def test_no_link_or_redirect_takes_the_token_to_another_origin(remote, api, origin):

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from orchestra.core import limits
 from orchestra.core.names import tidy_channel_name
+from orchestra.core.projects.crew_comments import no_command
 from orchestra.core.text.encodings import REPLACEMENT, known_encoding
 
 
@@ -158,6 +159,19 @@ class PublishArguments(ProjectArguments):
     body: Annotated[str, Field(max_length=60_000), AfterValidator(storable)] = ""
 
 
+class PullRequestArguments(ProjectArguments):
+    check: Annotated[str, Field(max_length=4000), AfterValidator(str.strip)] = Field(
+        "", description="A check's name, for its log"
+    )
+
+
+class CommentArguments(ProjectArguments):
+    body: Annotated[str, Field(pattern=r"\S", max_length=20_000), AfterValidator(storable), AfterValidator(no_command)]
+    reply_to: Annotated[str, Field(max_length=4000), AfterValidator(lambda typed: typed.strip(" \n[]()"))] = Field(
+        "", description="A comment's id"
+    )
+
+
 class ReadSkillArguments(Arguments):
     """Only a checkout's skill is read on the host."""
 
@@ -188,7 +202,8 @@ HOST_TOOLS: dict[str, type[Arguments]] = {
     "attach_file": AttachArguments,
     "project_fetch": ProjectArguments,
     "publish": PublishArguments,
-    "pull_request": ProjectArguments,
+    "pull_request": PullRequestArguments,
+    "pull_request_comment": CommentArguments,
     "read_skill": ReadSkillArguments,
     "web_fetch": WebFetchArguments,
     "web_search": WebSearchArguments,

@@ -45,7 +45,7 @@ class Permission(Wire):
     """A coding agent asks before it uses a tool of its own; a host, before it publishes or connects."""
 
     kind: Literal["permission"] = "permission"
-    effect: Literal["execute", "read", "edit", "publish", "network", "other"]
+    effect: Literal["execute", "read", "edit", "publish", "comment", "network", "other"]
     tool: Text = Field(description="What it is, in a line. For `other`, 'Allow in this channel' covers equal ones")
     action: Text = Field(description="Exactly what will happen: the shell command, the diff, or the arguments")
     hints: list[Text] = Field([], max_length=10, description="What it may run, if it names no command. For `deny`")

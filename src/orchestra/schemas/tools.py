@@ -172,6 +172,7 @@ TOOLS = (
     ),
     _project_tool("publish", "Push the channel's branch, and on GitHub open or update its pull request.", "publish"),
     _project_tool("pull_request", "Read the checks, reviews and comments of the channel's pull request.", on="github"),
+    _project_tool("pull_request_comment", "Comment on that pull request, or answer a comment.", "publish", "github"),
     Tool("web_fetch", "Read a web page, or a document at a URL, as text.", HOST_TOOLS["web_fetch"], "web"),
     Tool(
         "web_search",

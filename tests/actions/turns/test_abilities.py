@@ -6,7 +6,7 @@ from orchestra.actions import projects
 from orchestra.actions.hosts import connections
 from orchestra.orchestrator.link.orders import read_orders
 from orchestra.schemas.projects import ProjectSpec
-from orchestra.schemas.tools import TOOLS
+from orchestra.schemas.tools import TOOLS, tools_for
 from orchestra.store.tables import Generation
 from support.action_harness import ADA, HOST, update_agent
 
@@ -64,6 +64,14 @@ def test_pull_requests_need_github_and_a_credential(harness, fields, more):
     harness.open("a", projects=["app"]).say("go")
     reading = {"read_file", "view_image", "list_files", "search_files"}
     assert offered(harness) == {"projects_list", "project_fetch"} | reading | more
+
+
+@pytest.mark.parametrize("kind", ["model", "acp"])
+def test_commenting_on_a_pull_request_needs_the_permission_to_publish(kind):
+    def names(*permissions):
+        return {tool.name for tool in tools_for("peer", permissions, kind, has_projects=True)}
+
+    assert names("publish") - names() == {"publish", "pull_request_comment"}
 
 
 def test_a_host_with_no_sandbox_offers_no_shell_and_the_agent_is_told_why(harness):

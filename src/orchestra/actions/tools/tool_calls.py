@@ -33,7 +33,7 @@ from orchestra.protocol.turns import Ack, CallAnswer, CallReport
 from orchestra.schemas import events
 from orchestra.store.tables import ToolUse, Turn
 from orchestra.text import envelopes, times
-from orchestra.text.cards import MASKED_COMMAND_ERROR, decision_text
+from orchestra.text.cards import MASKED_ARGUMENTS_ERROR, MASKED_COMMAND_ERROR, decision_text
 
 _OVER = "Refused: the turn is over."
 # The tools whose results are wrapped in an envelope, each with the author that the envelope names.
@@ -121,7 +121,7 @@ def report_ask(ctx: ActionContext, host: str, report: AskReport) -> AskAnswer:
                 return AskAnswer(go_on=True, text="Crew cannot ask the humans. Put the question in your report.")
             options = [option[: limits.OPTION_CHARS] for option in request.options[: limits.ELICITED_OPTIONS]]
             card = seek_answer(locked, turn, report.call_id, request.question[: limits.QUESTION_CHARS], options)
-        elif request.effect == "publish" and "publish" not in locked.agents[turn.agent].permissions:
+        elif request.effect in ("publish", "comment") and "publish" not in locked.agents[turn.agent].permissions:
             return AskAnswer(go_on=True, text="Refused: you no longer have the permission to publish.")
         elif request.effect in ("read", "edit") and request.in_workspace:
             return AskAnswer(go_on=True, accepted=True)
@@ -130,7 +130,8 @@ def report_ask(ctx: ActionContext, host: str, report: AskReport) -> AskAnswer:
         ):
             return AskAnswer(go_on=True, text=f"Refused: nobody can review more than {most:,} characters. Split it up.")
         elif is_masked(action := Action(request.effect, one_line(request.tool), request.action, request.hints)):
-            return AskAnswer(go_on=True, text=f"Refused: {MASKED_COMMAND_ERROR}.")
+            error = MASKED_ARGUMENTS_ERROR if action.effect == "comment" else MASKED_COMMAND_ERROR
+            return AskAnswer(go_on=True, text=f"Refused: {error}.")
         else:
             card = seek_approval(locked, turn, report.call_id, action, request.publication)
         if card.state == "pending":

@@ -13,7 +13,7 @@ from orchestra.core.mcp_tools import MCP_JOINT, offered_name, spellings
 from orchestra.core.types import MASK
 
 # "mcp" is a call to a tool of an outside MCP server. "network" is a connection to the host that `tool` names.
-Effect = Literal["execute", "read", "edit", "publish", "mcp", "network", "other"]
+Effect = Literal["execute", "read", "edit", "publish", "comment", "mcp", "network", "other"]
 # What decided an approval: the agent's `deny`, `allow` or `approvals` setting, a grant ("Allow in this channel"), the
 # lack of an approver, or a human.
 Basis = Literal["deny", "allow", "auto", "grant", "nobody", "human"]
@@ -89,7 +89,7 @@ def grantable_parts(action: Action) -> list[str]:
 
     The list is empty if the action needs approval every time.
     """
-    if action.effect == "mcp":
+    if action.effect in ("mcp", "comment"):
         # No statement of a command has a bare semicolon, so a grant for a command never equals this one.
         return [f"{action.tool}; any arguments"]
     if action.effect == "network":
@@ -122,7 +122,7 @@ def unallowed_parts(action: Action, allow: Sequence[str]) -> list[str] | None:
 
 def is_masked(action: Action) -> bool:
     """Whether a secret was masked in a command or call, so that neither a rule nor a human can see what would run."""
-    return action.effect in ("execute", "mcp") and MASK in action.text
+    return action.effect in ("execute", "mcp", "comment") and MASK in action.text
 
 
 def may_decide(human: str, approvers: Collection[str] | None, *, reads_it: bool) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import math
 from collections.abc import Callable, Mapping
+from contextlib import aclosing
 from typing import Any, TypeVar
 
 import httpx2
@@ -68,6 +69,11 @@ class ApiClient:
         self._key = hashlib.sha256(f"{self._root} {remote.credential}".encode()).digest()
         self._limit = RateLimit(self._key)
 
+    @property
+    def key(self) -> bytes:
+        """Identifies the API and the token, without revealing the token."""
+        return self._key
+
     async def call(self, method: str, path: str, shape: type[M], body: Mapping[str, JsonValue] | None = None) -> M:
         response = await self._send(method, httpx2.URL(self._root + path), body)
         try:
@@ -87,7 +93,7 @@ class ApiClient:
         """Fetches a list's pages, or only `until` the items are enough. Returns them, and whether they are all."""
         items: list[M] = []
         url = httpx2.URL(self._root + path, params=query)
-        for _ in range(PAGES):
+        for number in range(1, PAGES + 1):
             response = await self._send("GET", url, None)
             try:
                 page: Any = response.json()
@@ -95,30 +101,57 @@ class ApiClient:
                 is_whole = len(items) >= (page.get("total_count", 0) if under else 0)
             except (ValueError, KeyError, TypeError):
                 raise self._unreadable() from None
-            if (following := response.links.get("next")) is None:
+            if following := response.links.get("next"):
+                url = url.join(following["url"])
+            elif not under and page and len(page) == query.get("per_page"):
+                # A full page keeps its ETag when a page is added after it, so its cached links may be out of date.
+                url = url.copy_set_param("page", number + 1)
+            else:
                 return items, is_whole
-            if not self._is_ours(url := url.join(following["url"])) or (until and until(items)):
+            if not self._is_ours(url) or (until and until(items)):
                 break
         return items, False
 
     async def tail(self, path: str) -> str:
         """Returns the end of a text file of any size. A redirect to another site is followed without the token."""
-        async with asyncio.timeout(DOWNLOAD_S):
-            async with self._http.stream("GET", self._root + path, follow_redirects=True) as response:
-                if not response.is_success:
-                    await response.aread()
-                    self._limit.was_hit(response)
+        try:
+            async with asyncio.timeout(DOWNLOAD_S):
+                return await self._download_end(httpx2.URL(self._root + path))
+        except TimeoutError:
+            raise ForgeFailed(f"the download took more than {DOWNLOAD_S:g} seconds") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            # The error's text may quote the address, whose signature gives access to the file.
+            raise ForgeFailed(f"the download failed ({type(error).__name__})") from None
+
+    async def _download_end(self, url: httpx2.URL) -> str:
+        has_token = True
+        for _ in range(TRIES):
+            request = self._http.build_request("GET", url)
+            if has_token := has_token and self._is_ours(url):
+                await self._wait_for_limit()
+            else:
+                request = httpx2.Request("GET", url, headers={"User-Agent": request.headers["user-agent"]})
+            async with aclosing(await self._http.send(request, stream=True)) as response:
+                if response.is_success:
+                    return await _last_lines(response)
+                if response.has_redirect_location:
+                    url = url.join(response.headers["location"])
+                    continue
+                if not has_token:
+                    raise ForgeFailed(f"{url.host}, which stores it, answered with HTTP {response.status_code}")
+                await response.aread()
+                if not self._limit.was_hit(response):
                     raise self._failure(response)
-                end = b""
-                async for chunk in response.aiter_bytes():
-                    end = (end + chunk)[-TAIL_BYTES:]
-        return end.decode("utf-8-sig", "replace")
+        raise ForgeFailed(f"{self.name} keeps redirecting or rate-limiting the download. Try again later")
+
+    async def _wait_for_limit(self) -> None:
+        if (wait_s := self._limit.wait_s) > LONGEST_WAIT_S:
+            raise ForgeFailed(f"{self.name}'s rate limit is reached. Try again in {math.ceil(wait_s / 60)} min")
+        await asyncio.sleep(wait_s)
 
     async def _send(self, method: str, url: httpx2.URL, body: Mapping[str, JsonValue] | None) -> httpx2.Response:
         for _ in range(TRIES):
-            if (wait_s := self._limit.wait_s) > LONGEST_WAIT_S:
-                raise ForgeFailed(f"{self.name}'s rate limit is reached. Try again in {math.ceil(wait_s / 60)} min")
-            await asyncio.sleep(wait_s)
+            await self._wait_for_limit()
             known = _cache.get(key := (self._key, str(url))) if method == "GET" else None
             headers = {"If-None-Match": known.headers["etag"]} if known else {}
             async with asyncio.timeout(REQUEST_S):
@@ -152,3 +185,13 @@ class ApiClient:
         status, said = response.status_code, one_line(without_credential(said, self._remote), 400)
         cause = _REFUSALS.get(status, "{} answered with an error").format(self.name)
         return ForgeFailed(f"{cause} (HTTP {status}: {said})", status)
+
+
+async def _last_lines(response: httpx2.Response) -> str:
+    """Drops a line that the cut has split, because half a secret can no longer be masked."""
+    end = b""
+    async for chunk in response.aiter_bytes():
+        end = (end + chunk)[-TAIL_BYTES - 1 :]
+    if len(end) > TAIL_BYTES:
+        end = b"".join(end.splitlines(keepends=True)[1:])
+    return end.decode("utf-8-sig", "replace")

@@ -16,9 +16,11 @@ async def feedback(forge: Forge, pull: PullRequest) -> str:
     failed_last = sorted(checks.items, key=lambda check: check.state == "failed")
     sections = [
         f"#{pull.number} {one_line(pull.title, 300)}\n{pull.url}\nIt is {pull.state}, at {pull.commit[:8]}.",
-        _section("Checks", map(check_item, failed_last), checks.gaps),
+        _section("Checks", map(check_item, failed_last), [*checks.gaps, *checks.caveats]),
         _section("Reviews and comments", map(comment_item, comments.items), comments.gaps),
     ]
+    if any(check.state == "failed" and check.job for check in checks.items):
+        sections.insert(2, "For a check's log and annotations, call this again with its name as `check`.")
     return "\n\n".join(sections)
 
 

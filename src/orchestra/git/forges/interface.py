@@ -88,6 +88,8 @@ class Listing(Generic[T]):
     items: list[T]
     # A sentence for each part that is missing, because there were too many or the token may not read it.
     gaps: list[str] = field(default_factory=list)
+    # A sentence for each part that no token of this kind can read. Agents are told, but it is nobody's fault to fix.
+    caveats: list[str] = field(default_factory=list)
 
 
 class Forge(ABC):

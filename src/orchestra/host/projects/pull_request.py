@@ -1,8 +1,10 @@
 """Finds, opens and reads a project's pull request. Import it only on first use, because it loads an HTTP client."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from orchestra.git.forges.addresses import compare_link
+from orchestra.git.forges.check_output import check_output, checks_named
 from orchestra.git.forges.client import ForgeFailed
 from orchestra.git.forges.connection import connect
 from orchestra.git.forges.feedback import feedback
@@ -47,11 +49,23 @@ async def open_or_update(forge: Forge, branch: str, base: str, title: str, body:
     return new, f"#{old.number} was {old.state}, so opened a new pull request" if old else "Opened a pull request"
 
 
-async def read(remote: Remote, branch: str) -> str:
+async def required(forge: Forge, branch: str) -> PullRequest:
+    if (pull := await forge.pull_request_of(branch)) is None:
+        raise ToolFailed(f"{branch} has no pull request yet. `publish` opens one.")
+    return pull
+
+
+async def read(remote: Remote, branch: str, check: str, mask: Callable[[str], str]) -> str:
+    """Returns the checks and comments, or one check's output. An error is not outside text, so it names no check."""
     try:
         async with connect(remote) as forge:
-            if (pull := await forge.pull_request_of(branch)) is None:
-                raise ToolFailed(f"{branch} has no pull request yet. `publish` opens one.")
-            return await feedback(forge, pull)
+            pull = await required(forge, branch)
+            if not check:
+                return await feedback(forge, pull)
+            checks = await forge.checks(pull)
+            if named := checks_named(checks.items, check):
+                return await check_output(forge, named, mask)
+            missing = f"{pull.commit[:8]} has no check {check[:200]!r}. Leave `check` out to list them."
+            raise ToolFailed(" ".join([missing, *checks.gaps]))
     except ForgeFailed as failure:
         raise ToolFailed(f"The pull request could not be read: {failure}.") from None

@@ -1,5 +1,6 @@
 """Runs the tools that name a project."""
 
+from orchestra.core.projects.crew_comments import CrewComment
 from orchestra.core.projects.remotes import branch_of
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import one_line
@@ -13,7 +14,7 @@ from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
 from orchestra.protocol.history import ToolCall
-from orchestra.protocol.host_tools import ProjectArguments, PublishArguments
+from orchestra.protocol.host_tools import CommentArguments, ProjectArguments, PublishArguments, PullRequestArguments
 from orchestra.protocol.remotes import ProjectOrder
 
 
@@ -32,9 +33,9 @@ class ProjectTools:
             names = ", ".join(self._projects) or "none"
             raise ToolFailed(f"There is no project {arguments.project[:70]!r} here. This channel has: {names}.")
         if has_api(project.remote):
-            await preload("orchestra.host.projects.pull_request")
-        if call.name == "pull_request":
-            return await self._pull_request(project)
+            await preload("orchestra.host.projects.pull_request_comment")
+        if isinstance(arguments, PullRequestArguments | CommentArguments):
+            return await self._pull_request(project, arguments, turn, call.id[:300])
         if not clone.is_cloned(self._places, project.name):
             raise ToolFailed(f"{project.name}/ is no longer a checkout. It is cloned again before your next turn.")
         try:
@@ -61,11 +62,17 @@ class ProjectTools:
         )
         return f"origin/{project.remote.base} is at {fetched.base[:8]}, and origin/{self._branch} {ours}. {then}"
 
-    async def _pull_request(self, project: ProjectOrder) -> str:
+    async def _pull_request(
+        self, project: ProjectOrder, asked: PullRequestArguments | CommentArguments, turn: TurnContext, call_id: str
+    ) -> str:
         if has_api(project.remote):
-            from orchestra.host.projects import pull_request
+            from orchestra.host.projects import pull_request, pull_request_comment
 
-            return await pull_request.read(project.remote, self._branch)
+            if isinstance(asked, PullRequestArguments):
+                return await pull_request.read(project.remote, self._branch, asked.check, self._masker.whole)
+            body, wake = self._masker.whole(asked.body), turn.wake
+            new = CrewComment(body=body, reply_to=asked.reply_to, turn=wake.turn, attempt=wake.attempt)
+            return await pull_request_comment.post(self._places, project, new, turn, call_id)
         if link := compare_link(project.remote, self._branch):
             raise ToolFailed(f"{project.name} has no token for GitHub's API. A human can look at {link}")
         raise ToolFailed(f"{project.name} is not on GitHub, so it has no pull request.")

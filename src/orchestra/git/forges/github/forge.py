@@ -1,33 +1,14 @@
 """The forge interface on GitHub."""
 
 from collections.abc import Callable
-from typing import TypeVar
 from urllib.parse import quote
-
-from pydantic import BaseModel
 
 from orchestra.git.forges.client import ForgeFailed
 from orchestra.git.forges.github import models
-from orchestra.git.forges.interface import (
-    Check,
-    CheckState,
-    Comment,
-    Forge,
-    Issue,
-    Labelling,
-    Listing,
-    PullRequest,
-    Verdict,
-)
+from orchestra.git.forges.github.checks import checks_of, job_output
+from orchestra.git.forges.github.lists import PAGE, Lists
+from orchestra.git.forges.interface import Check, Comment, Forge, Issue, Labelling, Listing, PullRequest, Verdict
 
-M = TypeVar("M", bound=BaseModel)
-
-_PAGE = {"per_page": 100}
-_STATES: dict[str, CheckState] = {
-    "success": "passed",
-    **dict.fromkeys(["failure", "error", "timed_out", "startup_failure"], "failed"),
-    **dict.fromkeys(["neutral", "skipped", "cancelled", "stale"], "ignored"),
-}
 _VERDICTS: dict[str | None, Verdict] = {
     "APPROVED": "approved",
     "CHANGES_REQUESTED": "changes requested",
@@ -48,7 +29,7 @@ class GitHub(Forge):
     async def pull_request_of(self, branch: str) -> PullRequest | None:
         head = f"{self.repository.partition('/')[0]}:{branch}"
         query = {"head": head, "state": "all", "sort": "created", "direction": "desc"}
-        found, _ = await self.api.pages(f"{self._root}/pulls", models.PullRequest, query | _PAGE)
+        found, _ = await self.api.pages(f"{self._root}/pulls", models.PullRequest, query | PAGE)
         # Check the branch again, so that a filter that GitHub ignores cannot return someone else's pull request.
         ours = [_pull_request(each) for each in found if each.head.ref == branch]
         return next((each for each in ours if each.state == "open"), ours[0] if ours else None)
@@ -76,37 +57,43 @@ class GitHub(Forge):
         return _pull_request(await self.api.call("PATCH", f"{self._root}/pulls/{number}", models.PullRequest, fields))
 
     async def checks(self, pull: PullRequest) -> Listing[Check]:
-        commit, gaps = f"/commits/{pull.commit}", list[str]()
-        runs = await self._part("check runs", f"{commit}/check-runs", models.CheckRun, gaps, "check_runs")
-        statuses = await self._part("statuses", f"{commit}/status", models.Status, gaps, "statuses")
-        return Listing([*map(_check, runs), *map(_status, statuses)], gaps)
+        return await checks_of(Lists(self.api, self._root), pull.commit)
 
     async def job_output(self, check: Check) -> tuple[list[str], str]:
-        path = f"{self._root}/check-runs/{check.job}/annotations"
-        found, _ = await self.api.pages(path, models.Annotation, _PAGE)
-        lines = [f"{each.annotation_level}: {each.path}:{each.start_line}: {each.message}" for each in found]
-        return lines, await self.api.tail(f"{self._root}/actions/jobs/{check.job}/logs")
+        return await job_output(self.api, self._root, check.job)
 
     async def comments(self, number: int) -> Listing[Comment]:
-        gaps = list[str]()
+        lists = Lists(self.api, self._root)
         parts = {
-            "review": await self._part("reviews", f"/pulls/{number}/reviews", models.Comment, gaps),
-            "line": await self._part("comments on lines", f"/pulls/{number}/comments", models.Comment, gaps),
-            "comment": await self._part("comments", f"/issues/{number}/comments", models.Comment, gaps),
+            "review": await lists.part("reviews", f"/pulls/{number}/reviews", models.Comment),
+            "line": await lists.part("comments on lines", f"/pulls/{number}/comments", models.Comment),
+            "comment": await lists.part("comments", f"/issues/{number}/comments", models.Comment),
         }
-        found = [(kind, each) for kind, part in parts.items() for each in part if each.state != "PENDING"]
+        # The token's owner may be in the middle of a review, which only they can see.
+        drafts = {each.id for each in parts["review"] if each.state == "PENDING"}
+        found = [
+            (kind, each)
+            for kind, part in parts.items()
+            for each in part
+            if each.state != "PENDING" and each.pull_request_review_id not in drafts
+        ]
         found.sort(key=lambda pair: pair[1].submitted_at or pair[1].created_at or "")
         comments = (_comment(kind, each) for kind, each in found)
-        return Listing([each for each in comments if each.body or each.verdict], gaps)
+        return Listing([each for each in comments if each.body or each.verdict], lists.gaps)
 
     async def reply(self, number: int, to: Comment | None, body: str) -> None:
         if to and to.conversation:
             path = f"{self._root}/pulls/{number}/comments/{to.conversation}/replies"
             await self.api.call("POST", path, models.Comment, {"body": body})
         else:
-            await self.comment_on_issue(number, body)
+            # Only comments on lines have conversations. A mention would set a bot to work.
+            mention = f"@{to.author}\n\n" if to and to.author and not _is_bot(to.author) else ""
+            await self.comment_on_issue(number, mention + body)
 
     async def may_write(self, login: str) -> bool:
+        """A bot never counts, since it may repeat what a stranger wrote, or answer each answer."""
+        if _is_bot(login):
+            return False
         path = f"{self._root}/collaborators/{quote(login, safe='')}/permission"
         try:
             return (await self.api.call("GET", path, models.Permission)).permission in ("admin", "write")
@@ -116,8 +103,9 @@ class GitHub(Forge):
             raise
 
     async def labelled_issues(self, label: str) -> list[Issue]:
-        query = {"labels": label, "state": "open", "sort": "created", "direction": "desc"}
-        found, _ = await self.api.pages(f"{self._root}/issues", models.Issue, query | _PAGE)
+        # The filter would take a name with a comma for two labels.
+        query = {"state": "open", "sort": "created", "direction": "desc"} | ({} if "," in label else {"labels": label})
+        found, _ = await self.api.pages(f"{self._root}/issues", models.Issue, query | PAGE)
         return [
             Issue(
                 number=it.number,
@@ -128,29 +116,26 @@ class GitHub(Forge):
                 updated_at=it.updated_at,
             )
             for it in found
-            if not it.pull_request
+            if it.pull_request is None and any(_is_named(each, label) for each in it.labels)
         ]
 
     async def labelling(self, number: int, label: str) -> Labelling | None:
-        found, is_whole = await self.api.pages(f"{self._root}/issues/{number}/events", models.IssueEvent, _PAGE)
+        found, is_whole = await self.api.pages(f"{self._root}/issues/{number}/events", models.IssueEvent, PAGE)
         for event in reversed(found) if is_whole else ():
-            if event.event == "labeled" and event.label and (event.label.name or "").casefold() == label.casefold():
+            if event.event == "labeled" and event.label and _is_named(event.label, label):
                 return Labelling(id=str(event.id), by=_login(event.actor))
         return None
 
     async def comment_on_issue(self, number: int, body: str) -> None:
         await self.api.call("POST", f"{self._root}/issues/{number}/comments", models.Comment, {"body": body})
 
-    async def _part(self, what: str, path: str, shape: type[M], gaps: list[str], under: str = "") -> list[M]:
-        """Reads one of several lists. A token may read comments and yet lack the permission for checks."""
-        try:
-            items, is_whole = await self.api.pages(self._root + path, shape, _PAGE, under=under)
-        except ForgeFailed as failure:
-            gaps.append(f"The {what} could not be read: {failure}.")
-            return []
-        if not is_whole:
-            gaps.append(f"There are more {what} on GitHub.")
-        return items
+
+def _is_bot(login: str) -> bool:
+    return login.endswith("[bot]") or login == "Copilot"
+
+
+def _is_named(label: models.Label | str, name: str) -> bool:
+    return (label if isinstance(label, str) else label.name or "").casefold() == name.casefold()
 
 
 def _login(user: models.User | None) -> str | None:
@@ -170,18 +155,6 @@ def _pull_request(pull: models.PullRequest) -> PullRequest:
         updated_at=pull.updated_at,
         has_conflict=pull.mergeable is False,
     )
-
-
-def _check(run: models.CheckRun) -> Check:
-    outcome = run.conclusion or run.status
-    summary = "\n".join(filter(None, [run.output.title, run.output.summary, run.output.text]))
-    state = _STATES.get(outcome, "pending")
-    return Check(name=run.name, state=state, outcome=outcome, url=run.html_url or "", summary=summary, job=str(run.id))
-
-
-def _status(status: models.Status) -> Check:
-    state, url = _STATES.get(status.state, "pending"), status.target_url or ""
-    return Check(name=status.context, state=state, outcome=status.state, url=url, summary=status.description or "")
 
 
 def _comment(kind: str, comment: models.Comment) -> Comment:

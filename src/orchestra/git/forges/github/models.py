@@ -42,19 +42,45 @@ class CheckOutput(BaseModel):
     text: Text | None = None
 
 
-class CheckRun(BaseModel):
+class App(BaseModel):
+    slug: Text = ""
+
+
+class CheckSuite(BaseModel):
+    id: int
+
+
+class Job(BaseModel):
     id: int
     name: Text
     status: Text
     conclusion: Text | None = None
     html_url: Text | None = None
+
+
+class CheckRun(Job):
+    """A job of GitHub Actions is also a check run, with the same id."""
+
     output: CheckOutput = CheckOutput()
+    app: App | None = None
+    check_suite: CheckSuite | None = None
+
+
+class WorkflowRun(BaseModel):
+    id: int
+    name: Text | None = None
+    workflow_id: int
+    event: Text
+    check_suite_id: int | None = None
+    conclusion: Text | None = None
+    html_url: Text
 
 
 class Annotation(BaseModel):
     path: Text
     start_line: int
     annotation_level: Text | None = None
+    title: Text | None = None
     message: Text | None = None
 
 
@@ -77,12 +103,17 @@ class Comment(BaseModel):
     line: int | None = None
     original_line: int | None = None
     in_reply_to_id: int | None = None
+    pull_request_review_id: int | None = None
     created_at: Text | None = None
     submitted_at: Text | None = None
 
 
 class Permission(BaseModel):
     permission: Text
+
+
+class Label(BaseModel):
+    name: Text | None = None
 
 
 class Issue(BaseModel):
@@ -92,11 +123,8 @@ class Issue(BaseModel):
     body: Text | None = None
     user: User | None = None
     updated_at: Text
+    labels: list[Label | Text]
     pull_request: object = None
-
-
-class Label(BaseModel):
-    name: Text | None = None
 
 
 class IssueEvent(BaseModel):
