@@ -159,6 +159,9 @@ class ApiClient:
             if self._limit.was_hit(response):
                 continue
             if known and response.status_code == 304:
+                # A full page is unchanged when the list grows, but it has gained a next page.
+                if "link" in response.headers:
+                    known.headers["link"] = response.headers["link"]
                 return known
             if response.is_success:
                 if method == "GET":

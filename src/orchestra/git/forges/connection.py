@@ -11,11 +11,13 @@ from orchestra.git.credentials import login_of, without_credential
 from orchestra.git.forges.addresses import repository_of
 from orchestra.git.forges.client import REQUEST_S, ApiClient, ForgeFailed
 from orchestra.git.forges.github.forge import GitHub
+from orchestra.git.forges.gitlab.forge import GitLab
 from orchestra.git.forges.interface import Forge
 from orchestra.protocol.remotes import Remote
 
 _FORGES: dict[ForgeKind, type[Forge]] = {
     "github": GitHub,
+    "gitlab": GitLab,
 }
 
 

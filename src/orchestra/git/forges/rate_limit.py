@@ -30,10 +30,12 @@ class RateLimit:
         if response.status_code not in (403, 429):
             _guessed_s.pop(self._key, None)
             return False
-        after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
+        # GitLab's headers have no `x-`.
+        prefix = "ratelimit" if "ratelimit-reset" in response.headers else "x-ratelimit"
+        after, reset = (response.headers.get(name, "") for name in ("retry-after", f"{prefix}-reset"))
         if after.isdecimal():
             wait_s = float(after)
-        elif response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        elif response.headers.get(f"{prefix}-remaining") == "0" and reset.isdecimal():
             wait_s = max(1.0, float(reset) - time.time())
         elif response.status_code == 429 or "rate limit" in response.text.lower():
             wait_s = _guessed_s[self._key] = min(2 * _guessed_s.get(self._key, 0.0) or UNSTATED_S, LONGEST_S)
