@@ -168,8 +168,8 @@ def test_news_wakes_the_agent_that_published_once_as_outside_text(team, forge):
     team.poll()
     assert posts(thread) == [
         f"Pull request #1 of app: {SITE}/pull/1\n\n"
-        f"The check `tests` failed on aaaaaaaa\n\n> {SITE}/runs/1\n\n"
-        "maintainer commented on `app/__init__.py:3` (c0)\n\n> @a rename it\n> Orchestra: approved"
+        f"The check tests failed on aaaaaaaa\n\n> {SITE}/runs/1\n\n"
+        "maintainer commented on app/__init__.py:3 (c0)\n\n> @a rename it\n> Orchestra: approved"
     ]
     turn = thread.turn("b")
     assert (thread.working, turn.unattended, turn.humans) == (["b"], True, ["bob"])
@@ -212,7 +212,7 @@ def test_a_conflict_counts_once_two_polls_in_a_row_have_seen_it(team, forge):
     assert posts(thread) == []
     team.poll(after_s=20)
     team.poll(2)
-    assert posts(thread) == [f"Pull request #1 of app: {SITE}/pull/1\n\naaaaaaaa conflicts with `main`"]
+    assert posts(thread) == [f"Pull request #1 of app: {SITE}/pull/1\n\naaaaaaaa conflicts with main"]
 
 
 def test_news_past_the_allowance_is_held_in_one_turn_until_a_human_continues(team, forge):

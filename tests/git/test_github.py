@@ -105,10 +105,11 @@ async def test_a_missing_permission_costs_only_its_section(remote, api):
 async def test_no_link_or_redirect_takes_the_token_to_another_origin(remote, api, origin):
     await propose(remote)
     with closing(GitHubApi(origin)) as other:
-        api.upsets["reviews"].append((200, {"Link": f'<{other.url}/more>; rel="next"'}, [remark("First")]))
+        first, second = (200, {"Link": f'<{other.url}/more?page=2>; rel="next"'}, [remark("First")]), [remark("Second")]
+        api.upsets["reviews"] += [first, (200, {}, second)]
         api.upsets["status"].append((301, {"Location": f"{other.url}/moved"}, {}))
         text = await read(remote)
-        assert "First\n[There are more reviews on GitHub.]" in text and "redirects to another site" in text
+        assert "First" in text and "Second" in text and "redirects to another site" in text
         assert other.requests == []
 
 

@@ -102,13 +102,15 @@ class ApiClient:
             except (ValueError, KeyError, TypeError):
                 raise self._unreadable() from None
             if following := response.links.get("next"):
-                url = url.join(following["url"])
+                link = url.join(following["url"])
+                # A forge writes its public address into links, and may be reached here by another.
+                url = link if self._is_ours(link) else url.copy_with(query=link.query)
             elif not under and page and len(page) == query.get("per_page"):
                 # A full page keeps its ETag when a page is added after it, so its cached links may be out of date.
                 url = url.copy_set_param("page", number + 1)
             else:
                 return items, is_whole
-            if not self._is_ours(url) or (until and until(items)):
+            if until and until(items):
                 break
         return items, False
 

@@ -73,26 +73,21 @@ async def _news(forge: Forge, pull: PullRequest, seen: set[str]) -> PullRequestN
 
 
 def _conflict(pull: PullRequest) -> PullRequestEvent:
-    headline = f"{pull.commit[:8]} conflicts with {_code(pull.base)}"
+    headline = f"{pull.commit[:8]} conflicts with {pull.base}"
     return PullRequestEvent(key=f"conflict {pull.commit}", headline=headline, needs_confirming=True)
 
 
 def _failure(pull: PullRequest, check: Check) -> PullRequestEvent:
-    headline = f"The check {_code(check.name)} failed on {pull.commit[:8]}"
+    headline = f"The check {check.name} failed on {pull.commit[:8]}"
     text = "\n".join(filter(None, [check.url, check.summary]))[:_TEXT_CHARS]
     return PullRequestEvent(key=f"check {pull.commit} {check.name}", headline=headline, text=text)
 
 
 def _remark(comment: Comment) -> PullRequestEvent:
     did = {"approved": "approved", "changes requested": "requested changes", None: "commented"}[comment.verdict]
-    place = " on " + _code(comment.path + (f":{comment.line}" if comment.line else "")) if comment.path else ""
+    place = f" on {comment.path}" + (f":{comment.line}" if comment.line else "") if comment.path else ""
     headline = f"{comment.author} {did}{place} ({comment.id})"
     return PullRequestEvent(key=comment.id, headline=headline, text=comment.body[:_TEXT_CHARS])
-
-
-def _code(name: str) -> str:
-    """Keeps Markdown from taking a name such as `__init__.py` for markup."""
-    return "`" + name.replace("`", "'") + "`"
 
 
 async def labelled_issues(query: IssuesQuery) -> FoundIssues:
