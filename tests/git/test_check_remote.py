@@ -10,7 +10,7 @@ from orchestra.git import run, transfers
 from orchestra.git.check_remote import check_remote
 from orchestra.protocol.remotes import Remote
 from support.fakes.fake_server import until
-from support.fakes.git_server import TOKEN, GitServer, git
+from support.fakes.git_server import LFS_FILES, POINTER, TOKEN, GitServer, git
 
 pytestmark = pytest.mark.anyio
 
@@ -134,3 +134,16 @@ async def test_on_github_the_token_must_see_the_repository(git_server, api):
     api.upsets["/app"].extend([(404, {}, {"message": "Not Found"}), (200, {}, "a web page")])
     assert (await fault(git_server.source, **fields)).startswith("credential: the token cannot see it")
     assert (await fault(git_server.source, **fields)).startswith("github_api: the answer is not")
+
+
+@pytest.mark.parametrize("filters", ["true", "false"])
+async def test_submodules_and_lfs_files_are_refused_in_a_new_project(origin, git_server, filters):
+    origin.git("config", "uploadpack.allowFilter", filters)
+    origin.commit({"fixture": POINTER, "long": "x" * 20_000, ".gitattributes": "# *.bin filter=lfs\n"})
+    assert await fault(git_server.source, credential=TOKEN) is None
+    origin.commit(LFS_FILES | {"fixture": ""})
+    origin.add_submodule("library")
+    for source in (git_server.source, origin.path):
+        said = await fault(source, credential=TOKEN)
+        assert said.startswith("source: main has submodules (library) and Git LFS files (large.bin), which")
+    assert (await check_remote(Remote(source=str(origin.path)), is_new=False)).fault is None

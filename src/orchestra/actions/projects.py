@@ -59,6 +59,10 @@ def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> Rem
     return Remote(source=spec.source, base=spec.base, credential=spec.credential, github_api=api)
 
 
+def has_new_content(spec: ProjectSpec, old: Project | None) -> bool:
+    return old is None or (spec.source, spec.base or old.base) != (old.source, old.base)
+
+
 def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project | None) -> Project:
     """Creates or updates a project whose remote has been checked.
 

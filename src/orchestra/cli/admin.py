@@ -10,6 +10,7 @@ from pathlib import Path
 from orchestra.actions.context import Actions
 from orchestra.actions.crew_files import DryRun, ProjectPlan, apply_crew_file, plan_projects, prefix_refusals
 from orchestra.actions.people import accounts, admin_status
+from orchestra.actions.projects import has_new_content
 from orchestra.api.server import sign_in_link
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.names import tidy_handle
@@ -125,7 +126,7 @@ def _checked(plan: ProjectPlan) -> ProjectPlan:
             raise Invalid.at("base", "is required with check_on, because a command cannot ask that host")
         if plan.remote is None or plan.spec.check_on:
             return plan
-        if (verdict := asyncio.run(check_remote(plan.remote))).fault:
+        if (verdict := asyncio.run(check_remote(plan.remote, is_new=has_new_content(plan.spec, plan.old)))).fault:
             raise Invalid.at(verdict.field, verdict.fault)
         return replace(plan, spec=plan.spec.model_copy(update={"base": verdict.base}))
 

@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 
 from orchestra.core.projects.remotes import check_base
+from orchestra.git import missing_content
 from orchestra.git.errors import GitFailed
 from orchestra.git.github.addresses import has_api
 from orchestra.git.run import find_git
@@ -12,7 +13,8 @@ from orchestra.protocol.projects import RemoteVerdict
 from orchestra.protocol.remotes import Remote
 
 
-async def check_remote(remote: Remote) -> RemoteVerdict:
+async def check_remote(remote: Remote, *, is_new: bool = True) -> RemoteVerdict:
+    """Checks a remote. Its content matters only if the address or base `is_new`, so that a token can be renewed."""
     try:
         find_git()
     except GitFailed as failure:
@@ -25,6 +27,11 @@ async def check_remote(remote: Remote) -> RemoteVerdict:
             raise GitFailed(SHALLOW, "source")
         if has_api(remote):
             await _check_token(remote)
+        if is_new and (missing := str(await missing_content.on_remote(remote, base) or "")):
+            cause = (
+                "which Orchestra cannot fetch or push. Agents would get empty folders or pointer files in their place"
+            )
+            raise GitFailed(f"{base} has {missing}, {cause}", "source")
     except GitFailed as failure:
         return RemoteVerdict(fault=failure.cause, field=failure.field or "source")
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""The three operations on a remote: listing its branches, fetching and pushing."""
+"""The three operations on a remote: listing its refs, fetching and pushing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,6 +51,15 @@ async def list_branches(remote: Remote) -> Branches:
     return Branches(tips, default if default in tips else None)
 
 
+async def find_ref(remote: Remote, names: Sequence[str]) -> str | None:
+    """Returns the first of these full ref names that the remote has."""
+    listing = await run_git("ls-remote", "--", remote.source, *names, remote=remote, timeout_s=LISTING_S, check=False)
+    if listing.code:
+        raise _fault(remote, listing)
+    found = {line.partition("\t")[2] for line in listing.text.split("\n")}
+    return next((name for name in names if name in found), None)
+
+
 async def fetch(remote: Remote, repository: Path, refspecs: Sequence[str]) -> None:
     command = ("fetch", "--quiet", "--no-recurse-submodules", "--no-write-fetch-head", "--", remote.source, *refspecs)
     fetched = await run_git(*command, repository=repository, remote=remote, timeout_s=FETCH_S, check=False)
@@ -60,12 +69,16 @@ async def fetch(remote: Remote, repository: Path, refspecs: Sequence[str]) -> No
         raise GitFailed(SHALLOW, "source")
 
 
-async def push(remote: Remote, repository: Path, commit: str, branch: str) -> None:
-    """Pushes a commit to one branch, as a fast-forward only. It refuses to push to the project's base."""
+async def push(remote: Remote, repository: Path, commit: str, branch: str, replacing: str | None = None) -> None:
+    """Pushes a commit to one branch, as a fast-forward or in place of exactly the commit `replacing`.
+
+    It refuses to push to the project's base.
+    """
     if branch == remote.base:
         raise GitFailed(f"{branch} is the project's base, which is never pushed to")
     options = ("--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
-    command = ("push", *options, "--", remote.source, f"{commit}:{_HEADS}{branch}")
+    lease = [f"--force-with-lease={_HEADS}{branch}:{replacing}"] if replacing else []
+    command = ("push", *options, *lease, "--", remote.source, f"{commit}:{_HEADS}{branch}")
     pushed = await run_git(*command, repository=repository, remote=remote, timeout_s=PUSH_S, check=False)
     if not pushed.code:
         return
@@ -75,7 +88,8 @@ async def push(remote: Remote, repository: Path, commit: str, branch: str) -> No
     if verdict.startswith("[rejected]"):
         raise NotFastForward(f"{branch} has moved on the remote")
     reasons = "\n".join(line.removeprefix("remote:") for line in pushed.err.splitlines() if line.startswith("remote:"))
-    raise GitFailed(f"the remote refused it: {gist(without_credential(verdict, remote) + chr(10) + reasons)}")
+    advice = f". It would replace the merged commits on {branch}; if that is forbidden, delete the branch" * len(lease)
+    raise GitFailed(f"the remote refused it: {gist(without_credential(verdict, remote) + chr(10) + reasons)}{advice}")
 
 
 def _fault(remote: Remote, finished: GitResult) -> GitFailed:

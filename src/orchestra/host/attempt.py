@@ -131,6 +131,9 @@ class RunningAttempt:
         paid = {"rejected": self._redacted(rejected.response), "usage": rejected.usage} if rejected else {}
         await self._report(RETRY, cause=self._cause(cause), delay_s=0, correction={"text": text, **paid})
 
+    async def told(self, text: str) -> None:
+        await self._report(tool_calls.TOLD, text=self._masker.whole(text))
+
     async def step(self, response: Response, usage: Usage) -> None:
         self._draft.discard()
         await self._report(STEP, response=self._redacted(response), usage=usage)

@@ -130,6 +130,10 @@ class GenerationResources:
         skills = self._repository_skills.guide
         return [*([self.masker.whole(skills)] if skills else []), *self._outside.instructions]
 
+    def take_news(self) -> str:
+        """Returns what has changed on the projects' remotes, to follow this turn's prompt. It is given once."""
+        return self._preparation.news.take()
+
     def mcp_tool(self, name: str) -> McpTool | None:
         """Returns the external server's tool that the agent is offered under a name, or None if there is none."""
         server = self._outside.server_of(name)
@@ -275,7 +279,7 @@ class GenerationResources:
             self.sandbox.require()
             if isinstance(arguments, host_tools.ProjectArguments):
                 tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.masker)
-                return ToolOutcome(await tools.run(call, arguments, turn))
+                return ToolOutcome(await tools.run(call, arguments, turn, self._preparation.folders))
             if isinstance(arguments, host_tools.AttachArguments):
                 return ToolOutcome(await self._reply_files.attach(arguments.path, turn))
             return await self._run_own(arguments)

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from orchestra.core import limits
 from orchestra.core.names import tidy_channel_name
+from orchestra.core.projects.refs import check_ref, check_revision
 from orchestra.core.text.encodings import REPLACEMENT, known_encoding
 
 
@@ -151,6 +152,19 @@ class ProjectArguments(Arguments):
     project: Annotated[str, AfterValidator(tidy_channel_name)]
 
 
+class FetchArguments(ProjectArguments):
+    ref: Annotated[str, Field(max_length=1000), AfterValidator(check_ref)] = Field(
+        "", description="Another branch, tag, commit or refs/pull/N/head"
+    )
+
+
+class DiffArguments(ProjectArguments):
+    base: Annotated[str, Field(max_length=1000), AfterValidator(check_revision)] = ""
+    head: Annotated[str, Field(max_length=1000), AfterValidator(check_revision)] = ""
+    path: Annotated[str, Field(max_length=4000), AfterValidator(storable)] = ""
+    offset: Number = 0
+
+
 class PublishArguments(ProjectArguments):
     title: Annotated[str, Field(pattern=r"\S", max_length=256), AfterValidator(storable)] = Field(
         description="Of the pull request"
@@ -186,7 +200,8 @@ HOST_TOOLS: dict[str, type[Arguments]] = {
     "list_files": ListArguments,
     "search_files": SearchArguments,
     "attach_file": AttachArguments,
-    "project_fetch": ProjectArguments,
+    "project_fetch": FetchArguments,
+    "project_diff": DiffArguments,
     "publish": PublishArguments,
     "pull_request": ProjectArguments,
     "read_skill": ReadSkillArguments,

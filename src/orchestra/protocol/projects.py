@@ -31,6 +31,7 @@ class PublishedReport(Report):
 
 class RemoteCheck(Wire):
     remote: Remote
+    is_new: bool = Field(True, description="The address or the base is new, so the content is checked too")
 
 
 class RemoteVerdict(Wire):

@@ -105,6 +105,12 @@ class NoteReport(Report):
     text: Text
 
 
+class ToldReport(Report):
+    """What a host has added to a model's prompt. It is stored, so that later requests have the same prefix."""
+
+    text: Text
+
+
 class PlaceReport(Report):
     """A turn waits for a place, or has got one: on its host for a coding agent, and at its provider for a model."""
 
@@ -157,6 +163,7 @@ class TranscriptPage(Wire):
 RESULT = RpcRequest("turn.result", ResultReport, CallAnswer)
 ASK = RpcRequest("turn.ask", AskReport, AskAnswer)
 ACTIVITY = RpcRequest("turn.activity", ActivityReport, Ack)
+TOLD = RpcRequest("turn.told", ToldReport, Ack)
 NOTE = RpcRequest("turn.note", NoteReport, Ack)
 PLACE = RpcRequest("turn.place", PlaceReport, Ack)
 TAKE_INPUTS = RpcRequest("turn.take_inputs", TakeInputs, TakenInputs)

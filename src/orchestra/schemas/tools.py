@@ -170,6 +170,7 @@ TOOLS = (
     _project_tool(
         "project_fetch", "Bring a project's origin/ branches up to date. Git itself cannot reach the remote."
     ),
+    _project_tool("project_diff", "Read what one ref adds to another: by default, the channel's branch to its base."),
     _project_tool("publish", "Push the channel's branch, and on GitHub open or update its pull request.", "publish"),
     _project_tool("pull_request", "Read the checks, reviews and comments of the channel's pull request.", on="github"),
     Tool("web_fetch", "Read a web page, or a document at a URL, as text.", HOST_TOOLS["web_fetch"], "web"),

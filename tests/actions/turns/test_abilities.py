@@ -63,7 +63,7 @@ def test_pull_requests_need_github_and_a_credential(harness, fields, more):
     register(harness, **fields)
     harness.open("a", projects=["app"]).say("go")
     reading = {"read_file", "view_image", "list_files", "search_files"}
-    assert offered(harness) == {"projects_list", "project_fetch"} | reading | more
+    assert offered(harness) == {"projects_list", "project_fetch", "project_diff"} | reading | more
 
 
 def test_a_host_with_no_sandbox_offers_no_shell_and_the_agent_is_told_why(harness):

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from orchestra.git.check_remote import check_remote
-from orchestra.host.projects import prepare, setup
+from orchestra.host.projects import base_news, setup
 from orchestra.host.projects.prepare import GUIDE_BYTES
 from orchestra.protocol import projects as p
 from orchestra.protocol import turns
@@ -40,19 +40,6 @@ async def test_a_new_clone_goes_on_from_what_was_published(site):
     pushed = site.origin.commit({"work": ""}, BRANCH)
     newer = site.origin.commit({"more": ""}, BRANCH)
     assert await (await site.agent(published=pushed)).output("git -C app rev-parse HEAD") == newer
-
-
-async def test_a_submodule_stays_empty_and_a_large_file_stays_its_pointer(site, tmp_path):
-    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 9"
-    start = site.origin.commit({".gitattributes": "*.bin filter=lfs -text\n", "large.bin": pointer})
-    git(tmp_path, "clone", site.origin.path, "other")
-    git(tmp_path / "other", "update-index", "--add", "--cacheinfo", f"160000,{start},library")
-    git(tmp_path / "other", "commit", "-m", "Add a submodule")
-    git(tmp_path / "other", "push")
-    agent = await site.agent()
-    assert await agent.output(f"ls -A app/library; cat app/large.bin; {FIX}") == pointer
-    assert not (await agent.call("publish", project="app", title="Fix")).is_error
-    assert await site.release() == []
 
 
 async def test_a_failed_clone_fails_the_turn_with_the_cause(site):
@@ -228,14 +215,14 @@ async def test_what_setup_puts_in_its_home_reaches_shells_and_coding_agents(site
 
 
 async def test_an_agent_that_only_reads_gets_the_current_files_but_never_moves_others_work(site, monkeypatch):
-    monkeypatch.setattr(prepare, "FRESH_S", -1)
+    monkeypatch.setattr(base_news, "FRESH_S", -1)
     coder = await site.agent()
     site.origin.commit({"answer.txt": "new"})
     await site.agent("reader", tools=[])
     assert await coder.output("cat app/answer.txt; echo mine > app/.gitignore") == "new"
     site.origin.commit({"answer.txt": "newer"})
     await site.agent("second", tools=[])
-    assert "no file has changed" in (await coder.call("project_fetch", project="app")).text
+    assert "app/ is 1 commit behind origin/main" in (await coder.call("project_fetch", project="app")).text
     assert await coder.output("cat app/answer.txt; git -C app checkout -q .") == "new"
     assert "now holds that base" in (await coder.call("project_fetch", project="app")).text
     assert await coder.output("cat app/answer.txt") == "newer"

@@ -146,6 +146,7 @@ class FakeServer:
             tool_calls.ASK,
             tool_calls.ACTIVITY,
             tool_calls.NOTE,
+            tool_calls.TOLD,
             tool_calls.PLACE,
             tool_calls.AWAIT_CARD,
             tool_calls.READ_TRANSCRIPT,

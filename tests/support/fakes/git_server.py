@@ -9,6 +9,8 @@ from pathlib import PurePath
 from urllib.parse import urlsplit
 
 TOKEN = "a-token-only-for-git"
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 9\n"
+LFS_FILES = {".gitattributes": "*.bin filter=lfs -text\n", "large.bin": POINTER}
 _ENV = {"PATH": os.defpath, "HOME": os.devnull, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -44,6 +46,25 @@ class Origin:
         git(self._clone, "commit", "-m", f"Change {', '.join(files)}")
         git(self._clone, "push", self.path, f"HEAD:refs/heads/{branch}")
         return git(self._clone, "rev-parse", "HEAD")
+
+    def merge(self, branch, how="squash"):
+        """Merges a branch into main as a forge would: by `squash`, `rebase` or `merge`."""
+        main, theirs = self.tips["main"], self.tips[branch]
+        git(self._clone, "fetch", self.path, main, theirs)
+        git(self._clone, "checkout", "--detach", theirs if how == "rebase" else main)
+        if how == "rebase":
+            git(self._clone, "rebase", "--force-rebase", main)
+        else:
+            git(self._clone, "merge", "--no-commit", "--squash" if how == "squash" else "--no-ff", theirs)
+            git(self._clone, "commit", "-m", f"Merge {branch}")
+        git(self._clone, "push", self.path, "HEAD:refs/heads/main")
+
+    def add_submodule(self, name):
+        start = self.commit({".gitmodules": f'[submodule "{name}"]\npath = {name}\nurl = ../{name}.git\n'})
+        (self._clone / name).mkdir()
+        git(self._clone, "update-index", "--add", "--cacheinfo", f"160000,{start},{name}")
+        git(self._clone, "commit", "-m", "Add a submodule")
+        git(self._clone, "push", self.path, "HEAD:refs/heads/main")
 
     @property
     def tips(self):

@@ -1,7 +1,10 @@
 """Handles hosts' reports of tool calls. A call is committed before it runs, and runs once per id."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
+
+from pydantic import ValidationError
 
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
@@ -17,9 +20,11 @@ from orchestra.core.approvals.policy import Action, is_masked
 from orchestra.core.erasure.copies import Passage
 from orchestra.core.mcp_tools import server_of
 from orchestra.core.network.distrust import SourceKind
+from orchestra.core.projects.refs import is_open_to_anyone
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import lane_of, tool_lane_of
 from orchestra.protocol.history import ToolResult
+from orchestra.protocol.host_tools import FetchArguments
 from orchestra.protocol.tool_calls import (
     ActivityReport,
     AskAnswer,
@@ -98,7 +103,7 @@ def report_result(ctx: ActionContext, host: str, report: ResultReport) -> CallAn
             text = result.text
             if (author := _FOREIGN.get(use.name)) and not result.is_error:
                 text = envelopes.envelope(text[: limits.RESULT_CHARS - 500], author=author, about=use.name)
-            if (source := _OUTSIDE.get(use.name)) and not result.is_error:
+            if (source := _OUTSIDE.get(use.name) or _fetched_source(use)) and not result.is_error:
                 take_in_outside_text(reported.locked, source)
             if report.skill and use.name == "read_skill":
                 ctx.db.update(use, skill={"name": report.skill.name, "blob": report.skill.blob})
@@ -162,6 +167,14 @@ def report_note(ctx: ActionContext, host: str, report: NoteReport) -> Ack:
             locked, turn = reported.locked, reported.turn
             locked.note(f"@{turn.agent} {one_line(report.text, 1000)}", lane=lane_of(turn.role), turn_id=turn.id)
         return Ack(go_on=bool(reported and reported.go_on))
+
+
+def _fetched_source(use: ToolUse) -> SourceKind | None:
+    """Anyone can put commits under a pull request's ref, so fetching one takes in outside text."""
+    with suppress(ValidationError):
+        if use.name == "project_fetch" and is_open_to_anyone(FetchArguments.model_validate_json(use.arguments).ref):
+            return "pull_request"
+    return None
 
 
 def _answer(locked: LockedChannel, turn: Turn, use: ToolUse) -> CallAnswer:

@@ -23,6 +23,8 @@ from orchestra.core import limits
 from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger, classify_reply, could_become_pass
 from orchestra.core.types import lane_of
+from orchestra.protocol.history import Prompt
+from orchestra.protocol.tool_calls import ToldReport
 from orchestra.protocol.turns import Ack, EndReport, LostReport, Report, RetryReport, StepReport, Usage
 from orchestra.queries.directory import is_coding_agent
 from orchestra.schemas import events
@@ -82,6 +84,13 @@ def report_retry(ctx: ActionContext, host: str, report: RetryReport) -> Ack:
             turn, cause = reported.turn, one_line(report.cause, 500)
             event = events.RequestRetrying(turn_id=turn.id, agent=turn.agent, delay_s=report.delay_s, cause=cause)
             reported.locked.emit(event, backstage={"cause"} if lane_of(turn.role) == "backstage" else set())
+        return Ack(go_on=bool(reported and reported.go_on))
+
+
+def report_told(ctx: ActionContext, host: str, report: ToldReport) -> Ack:
+    with reported_turn(ctx, host, report) as reported:
+        if reported and reported.go_on and not reported.is_repeat:
+            append_to_history(reported.locked, reported.turn, Prompt(text=report.text))
         return Ack(go_on=bool(reported and reported.go_on))
 
 

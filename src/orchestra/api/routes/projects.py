@@ -97,11 +97,12 @@ async def get_changes(call: ApiCall, name: str, project: str) -> WorkspaceChange
 async def _checked(call: ApiCall, spec: ProjectSpec, old: Project | None) -> ProjectSpec:
     """Tries the remote, if it is new or changed, and returns the project with the base that was found."""
     if remote := projects.remote_to_check(call.server.actions.vault, spec, old):
+        is_new = projects.has_new_content(spec, old)
         if spec.check_on:
-            check = RemoteCheck(remote=remote)
+            check = RemoteCheck(remote=remote, is_new=is_new)
             verdict = await call.server.host_registry.ask(spec.check_on, CHECK_REMOTE, check, _HOST_TIMEOUT_S)
         else:
-            verdict = await check_remote(remote)
+            verdict = await check_remote(remote, is_new=is_new)
         if verdict.fault:
             raise Invalid.at(verdict.field, verdict.fault)
         spec = spec.model_copy(update={"base": verdict.base})

@@ -49,6 +49,11 @@ def check_source(source: str) -> str:
     return parts.scheme + source[len(parts.scheme) :]
 
 
+def is_ref_name(name: str) -> bool:
+    """Whether git takes a text as the name of one ref, and not as an option, a pattern or a forced refspec."""
+    return not (_BAD_BRANCH.search(name) or name.startswith("+"))
+
+
 def check_base(base: str) -> str:
     base = base.strip().removeprefix("refs/heads/")
     if not base or _BAD_BRANCH.search(base):

@@ -41,6 +41,10 @@ class SecretMasker:
         # Longest first, or one that is part of another would leave the rest of that one showing.
         self._secrets = sorted({*self._secrets, *plain, *escaped}, key=lambda secret: (-len(secret), secret))
 
+    def with_lines(self) -> "SecretMasker":
+        """Returns a masker for a patch, which puts a sign before each line of a secret that has several."""
+        return SecretMasker([*self._secrets, *(line for each in self._secrets for line in each.splitlines())])
+
     def fields(self, model: M) -> M:
         """Returns a copy of a pydantic model with its strings masked, except its id and its enumerations."""
         masked: dict[str, object] = {}

@@ -1,5 +1,6 @@
 """Measures and shortens text for a model's context window."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from orchestra.core.text.tagged_parts import Part, Rank, tagged_parts
@@ -78,6 +79,14 @@ def _shares(text: str, parts: list[Part], tokens: int) -> dict[Part, int]:
             shares[part] = min(bodies[part], max((tokens - spare) // (len(kept) - done), _LEAST_BODY_TOKENS))
             tokens -= shares[part]
     return shares
+
+
+def listed(names: Sequence[str]) -> str:
+    """Joins the first few of some files' names. A name may hold bytes that are not UTF-8, as `os.fsdecode` gives."""
+    shown = ", ".join(
+        one_line(name.encode(errors="surrogateescape").decode(errors="replace"), 60) for name in names[:5]
+    )
+    return f"{shown} and {len(names) - 5:,} more" if len(names) > 5 else shown
 
 
 def one_line(text: str, chars: int = 200) -> str:

@@ -101,6 +101,10 @@ def folders_of(data: Path, channel: str) -> list[Path]:
     return [folder for folder, order in orders.items() if order and order.channel == channel]
 
 
+def has_unfinished(data: Path, channel: str) -> bool:
+    return any(not (folder / _RESULT).exists() for folder in folders_of(data, channel))
+
+
 def sweep(data: Path, owed: Collection[str]) -> None:
     """Deletes the journals beyond the limits of age, size and number, except those `owed` to the server.
 

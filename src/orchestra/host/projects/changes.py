@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -11,6 +12,7 @@ from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.secrets.secret_values import secrets_among
 from orchestra.core.text.sizes import one_line
 from orchestra.git.errors import GitFailed
+from orchestra.host.projects import setup_files
 from orchestra.host.projects.checkout import SandboxedCheckout, entered, revisions
 from orchestra.host.projects.pack_transfer import origin
 from orchestra.host.projects.paths import ChannelPaths
@@ -29,17 +31,19 @@ PATCH_CHARS = 200_000
 COMMITS = 200
 FILES = 500
 
-OPTIONS = (
-    *("--raw", "--numstat", "--patch", "-z", "--abbrev=4", "--find-renames", "--unified=3", "--no-color"),
-    *("--no-ext-diff", "--no-textconv", "--no-relative", "--submodule=short", "--ignore-submodules=dirty"),
+PATCH_OPTIONS = (
+    *("--patch", "--find-renames", "--unified=3", "--no-color", "--no-ext-diff", "--no-textconv", "--no-relative"),
+    *("--submodule=short", "--ignore-submodules=dirty"),
 )
+OPTIONS = ("--raw", "--numstat", "-z", "--abbrev=4", *PATCH_OPTIONS)
 _STATUSES: dict[bytes, Literal["added", "deleted", "renamed"]] = {b"A": "added", b"D": "deleted", b"R": "renamed"}
 _RAW = re.compile(rb":[^\0]* (?:(R)\d*\0([^\0]*)|([A-QS-Z])\d*)\0([^\0]*)\0")
 _COUNTS = re.compile(rb"(\d+|-)\t(\d+|-)\t(?:\0[^\0]*\0)?[^\0]*\0")
 
 
 async def read_changes(sandbox: Sandbox, query: ChangesQuery) -> WorkspaceChanges:
-    places, reader, faults = ChannelPaths(sandbox.data, query.channel), _Reader(query), []
+    places = ChannelPaths(sandbox.data, query.channel)
+    reader, faults = _Reader(places, query), []
     if (record := read_record(places, query.checkout.project)) and not record.is_moved(query.checkout.source):
         reader.published += [record.published, origin(branch_of(query.channel))]
     try:
@@ -58,15 +62,15 @@ async def read_changes(sandbox: Sandbox, query: ChangesQuery) -> WorkspaceChange
 
 
 class _Reader:
-    def __init__(self, query: ChangesQuery) -> None:
+    def __init__(self, places: ChannelPaths, query: ChangesQuery) -> None:
+        self._places = places
         self.branches: list[BranchChanges] = []
         self.published = [query.checkout.published]
         self._query = query
         self._room = ANSWER_BYTES
         self._is_cut = False
         secrets = [*query.secrets, *secrets_among(from_host(query.passed_variables))]
-        # A patch puts a sign before each line, so a secret of several lines is never there in one piece.
-        self._masker = SecretMasker([*secrets, *(line for each in secrets for line in each.splitlines())])
+        self._masker = SecretMasker(secrets).with_lines()
 
     def line(self, text: str, chars: int) -> str:
         return one_line(self._masker.whole(text), chars)
@@ -93,7 +97,7 @@ class _Reader:
         commits = await self._commits(checkout, tip, base)
         fork = (await checkout.git("merge-base", base, tip, check=False)).text or base
         committed = await self._diff(checkout, [fork, tip], {}) if fork != tip else []
-        uncommitted = await self._diff(checkout, [tip], await self._with_new_files(checkout)) if is_checked_out else []
+        uncommitted = await self._uncommitted(checkout, tip) if is_checked_out else []
         changes = BranchChanges(
             folder=checkout.folder,
             branch=self.line(name, 200),
@@ -126,6 +130,14 @@ class _Reader:
         self._is_cut |= log.is_cut or len(rows) > COMMITS
         return [commit for commit in found if self._fits(commit)]
 
+    async def _uncommitted(self, checkout: SandboxedCheckout, tip: str) -> list[FileChange]:
+        env = await self._with_new_files(checkout)
+        if by_setup := await asyncio.to_thread(setup_files.changed_by_setup, self._places, checkout.folder):
+            # In the temporary index, so that git reads the committed version in place of each.
+            command = ("update-index", "--assume-unchanged", "-z", "--stdin")
+            await checkout.git(*command, feed=os.fsencode("\0".join(by_setup)), env=env, check=False)
+        return await self._diff(checkout, [tip], env)
+
     async def _with_new_files(self, checkout: SandboxedCheckout) -> dict[str, str]:
         """Builds a temporary index that also lists untracked files, and returns the variables that select it."""
         paths = ("rev-parse", "--path-format=absolute", "--git-path", "index", "--git-path", "objects")
@@ -138,8 +150,9 @@ class _Reader:
         # Keep the index's modification time, by which git knows which entries it cannot trust.
         await checkout.program("cp", "-p", "--", index, env["GIT_INDEX_FILE"])
         others = await checkout.git("ls-files", "-z", "-o", "--exclude-standard", most_bytes=DIFF_BYTES, check=False)
-        if new := others.out.split(b"\0")[:-1]:
-            add = ("add", "--intent-to-add", "--ignore-errors", "--pathspec-from-file=-", "--pathspec-file-nul")
+        hidden = await setup_files.hidden_work(self._places, checkout)
+        if new := [*others.out.split(b"\0")[:-1], *map(os.fsencode, hidden)]:
+            add = ("add", "-f", "--intent-to-add", "--ignore-errors", "--pathspec-from-file=-", "--pathspec-file-nul")
             files = [name for name in new[:FILES] if not name.endswith(b"/")]
             added = await checkout.git(*add, feed=b"\0".join(files), env=env, check=False)
             self._is_cut |= len(files) < len(new) or added.code != 0

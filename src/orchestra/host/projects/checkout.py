@@ -65,9 +65,12 @@ class SandboxedCheckout:
         most_bytes: int = OUTPUT_BYTES,
         timeout_s: float = LOCAL_S,
         check: bool = True,
+        within: str = "",
     ) -> Captured:
+        """Runs git in the checkout, or in the temporary repository at `within`."""
+        path = within or self.path
         # Name the repository explicitly, so that neither a setting nor a search of parent folders leads git elsewhere.
-        operands = ["-C", self.path, f"--git-dir={self.path}/.git", f"--work-tree={self.path}", *arguments]
+        operands = ["-C", path, f"--git-dir={path}/.git", f"--work-tree={path}", *arguments]
         launch = self._launch([find_git()[0]], operands, env or {})
         done = await capture(self._sandbox, launch, timeout_s=timeout_s, most_bytes=most_bytes, feed=feed, sink=sink)
         if check:
@@ -89,6 +92,14 @@ class SandboxedCheckout:
         lines = (await self.git("cat-file", "--batch-check=%(objectname)", feed=asked)).text.split("\n")
         found = [line if len(line) in (40, 64) and line.isalnum() else None for line in lines]
         return (found + [None] * len(names))[: len(names)]
+
+    async def count(self, wanted: Sequence[str], unwanted: Sequence[str | None]) -> int:
+        """Counts the commits that lead to `wanted` and not to `unwanted`. Names that are unknown here are skipped."""
+        command = ("rev-list", "--ignore-missing", "--count", "--stdin")
+        return int((await self.git(*command, feed=revisions(wanted, unwanted))).text or 0)
+
+    async def has_ancestor(self, commit: str, ancestor: str) -> bool:
+        return (await self.git("merge-base", "--is-ancestor", ancestor, commit, check=False)).code == 0
 
     async def switch_filters_off(self) -> None:
         command = ("config", "--null", "--name-only", "--get-regexp", r"^filter\.")

@@ -8,8 +8,9 @@ import time
 import uuid
 
 from orchestra.core.projects.remotes import branch_of, own_branch, own_folder
+from orchestra.git import missing_content
 from orchestra.git.run import run_git
-from orchestra.host.projects import mirror, shared_objects
+from orchestra.host.projects import mirror, setup_files, shared_objects
 from orchestra.host.projects.checkout import entered
 from orchestra.host.projects.pack_transfer import carry_in, origin
 from orchestra.host.projects.paths import ChannelPaths
@@ -61,6 +62,7 @@ async def clone(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -
         )
         record.borrows, record.base_tip = bool(borrowed), fetched.base
         record.saw(fetched.base, ours)
+        record.missing = str(await missing_content.in_commit(fetched.mirror, fetched.base))
         places.workspace.mkdir(mode=0o700, exist_ok=True)
         aside = _move_aside(places, name)
         write_record(places, name, record)
@@ -74,21 +76,30 @@ async def refresh(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder)
     fetched = await mirror.fetch(places.data, project.remote, branch)
     async with entered(sandbox, places.workspace, project.name, writable=True) as checkout:
         await carry_in(places.data, fetched, checkout, base, branch)
+    old = read_record(places, project.name)
+    if (missing := old.missing if old and old.base_tip == fetched.base else None) is None:
+        missing = str(await missing_content.in_commit(fetched.mirror, fetched.base))
     with amending(places, project.name) as record:
+        record.missing, record.fetched_at = missing, time.time()
         if record.is_moved(project.remote.source):
-            record.published, record.remote_tips = None, []
+            record.published, record.remote_tips, record.fetched_refs, record.merged = None, [], {}, {}
         record.source, record.base, record.base_tip = project.remote.source, base, fetched.base
         record.saw(*fetched.tips)
     return fetched
 
 
+def missing_in(places: ChannelPaths, project: str) -> str:
+    """Names the submodules and LFS files that the base had at the last fetch, if any."""
+    return (record.missing or "") if (record := read_record(places, project)) else ""
+
+
 async def catch_up(sandbox: Sandbox, places: ChannelPaths, project: str, commit: str) -> bool:
     """Moves the channel's branch forward to a fetched commit, if it has no work that the commit lacks."""
     async with entered(sandbox, places.workspace, project, writable=True) as checkout:
-        status = await checkout.git("status", "--porcelain=v2", "--branch", "--untracked-files=no", check=False)
-        lines = status.text.split("\n")
-        is_idle = f"# branch.head {branch_of(places.channel)}" in lines and all(line[:1] == "#" for line in lines)
-        if not is_idle or f"# branch.oid {commit}" in lines:
+        current = (await checkout.git("symbolic-ref", "--quiet", "HEAD", check=False)).text
+        if current != f"refs/heads/{branch_of(places.channel)}" or await checkout.commits("HEAD") == [commit]:
+            return False
+        if await setup_files.changed_files(places, checkout, untracked="no"):
             return False
         await checkout.git("merge", "--quiet", "--ff-only", "--no-verify-signatures", commit, check=False)
         return await checkout.commits("HEAD") == [commit]

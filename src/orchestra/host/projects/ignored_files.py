@@ -30,16 +30,17 @@ async def recording_setup(sandbox: Sandbox, places: ChannelPaths, folder: str) -
     If git cannot list them, they count as agents' work.
     """
 
-    async def fingerprints() -> set[str] | None:
+    async def fingerprints(*, or_untracked: bool) -> set[str] | None:
         with suppress(GitFailed):
             async with entered(sandbox, places.workspace, folder) as checkout:
-                paths = [*await ignored_paths(places, checkout), *home_paths(places)]
+                paths = [*await ignored_paths(places, checkout, or_untracked=or_untracked), *home_paths(places)]
             return await asyncio.to_thread(lambda: {fingerprint(entry) for entry in _files(places, paths)} - {""})
         return None
 
-    before = await fingerprints()
+    # An agent's new file stays its own, even if it is ignored from now on.
+    before = await fingerprints(or_untracked=True)
     yield
-    if before is not None and (after := await fingerprints()) is not None:
+    if before is not None and (after := await fingerprints(or_untracked=False)) is not None:
         made = (after - before) | (after & made_by_setup(places))
         write_whole(places.records / f"{folder}{MADE_SUFFIX}", "\n".join(made))
 
@@ -55,12 +56,15 @@ def fingerprint(entry: FileEntry) -> str:
     return hashlib.blake2b(os.fsencode(facts), digest_size=8).hexdigest()
 
 
-async def ignored_paths(places: ChannelPaths, checkout: SandboxedCheckout) -> list[PurePath]:
+async def ignored_paths(
+    places: ChannelPaths, checkout: SandboxedCheckout, *, or_untracked: bool = False
+) -> list[PurePath]:
     """Returns the files and whole folders that git ignores, as paths from the data folder."""
     command = ("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all")
     status = await checkout.git(*command, "--ignore-submodules=all", most_bytes=64 * 1024 * 1024)
     root = (places.workspace / checkout.folder).relative_to(places.data)
-    return [root / os.fsdecode(line[3:]) for line in status.out.split(b"\0") if line.startswith(b"!! ")]
+    kinds = (b"!! ", b"?? ") if or_untracked else (b"!! ",)
+    return [root / os.fsdecode(line[3:]) for line in status.out.split(b"\0") if line.startswith(kinds)]
 
 
 def home_paths(places: ChannelPaths) -> list[PurePath]:

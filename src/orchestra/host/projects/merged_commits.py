@@ -30,6 +30,9 @@ class _Work:
     # The entry that it leaves at each path that it changes, or None if it deletes the file.
     files: dict[bytes, bytes | None]
 
+    def is_in(self, files: dict[bytes, bytes]) -> bool:
+        return bool(self.files) and all(files.get(path) == entry for path, entry in self.files.items())
+
 
 # Each commit is read once, so a branch that waits starts no program when the base moves.
 _works: dict[tuple[Path, str], _Work | None] = {}
@@ -52,10 +55,18 @@ async def find(data: Path, query: MergeQuery) -> Merges:
             landed[start] = set(listed.text.split()), await _patches_between(repository, start, base)
         commits, patches = landed[start]
         is_ancestor = work.fork == each.commit or each.commit in commits
-        has_files = work.files and all(files.get(path) == entry for path, entry in work.files.items())
-        if is_ancestor or has_files or await _was_applied(data, repository, work, patches):
+        if is_ancestor or work.is_in(files) or await _was_applied(data, repository, work, patches):
             merged.append(each.branch)
     return Merges(merged=merged, cursor=base)
+
+
+async def has_landed_rewritten(data: Path, repository: Path, base: str, commit: str) -> bool:
+    """Whether the base has a commit's changes but not the commit, as after a squash or a rebase."""
+    if (work := await _read_work(repository, base, commit)) is None or not work.files or work.fork == base:
+        return False
+    if work.is_in(await _files_of(repository, base)):
+        return True
+    return await _was_applied(data, repository, work, await _patches_between(repository, work.fork, base))
 
 
 async def _was_applied(data: Path, repository: Path, work: _Work, patches: dict[str, str]) -> bool:
@@ -100,20 +111,24 @@ async def _work_of(data: Path, query: MergeQuery, fetched: mirror.Fetched, publi
         return _works[key]
     if not await mirror.holds(repository, commit):
         await mirror.fetch(data, query.remote, published.branch)
-    work = None
-    if fork := await fork_point(repository, fetched.base, commit):
-        listing = await run_git("diff-tree", "-r", "-z", "--name-only", fork, commit, repository=repository)
-        files = await _files_of(repository, commit)
-        work = _Work(
-            fork,
-            frozenset((await _patch_ids(repository, "diff-tree", *_PATCH, fork, commit)).values()),
-            frozenset((await _patches_between(repository, fork, commit)).values()),
-            {path: files.get(path) for path in listing.out.split(b"\0") if path},
-        )
+    work = await _read_work(repository, fetched.base, commit)
     if len(_works) >= REMEMBERED_BRANCHES:
         del _works[next(iter(_works))]
     _works[key] = work
     return work
+
+
+async def _read_work(repository: Path, base: str, commit: str) -> _Work | None:
+    if not (fork := await fork_point(repository, base, commit)):
+        return None
+    listing = await run_git("diff-tree", "-r", "-z", "--name-only", fork, commit, repository=repository)
+    files = await _files_of(repository, commit)
+    return _Work(
+        fork,
+        frozenset((await _patch_ids(repository, "diff-tree", *_PATCH, fork, commit)).values()),
+        frozenset((await _patches_between(repository, fork, commit)).values()),
+        {path: files.get(path) for path in listing.out.split(b"\0") if path},
+    )
 
 
 async def _files_of(repository: Path, commit: str) -> dict[bytes, bytes]:

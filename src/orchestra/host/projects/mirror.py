@@ -1,11 +1,12 @@
 """Keeps the host's mirror of a remote, which saves downloads and holds only what came from that remote."""
 
 import hashlib
-import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from orchestra.core.projects.refs import is_commit_id
 from orchestra.git import transfers
 from orchestra.git.errors import GitFailed
 from orchestra.git.run import run_git
@@ -21,6 +22,8 @@ class Fetched:
     mirror: Path
     base: str
     branch: str | None
+    # For a push: the tip of a branch that holds only merged commits. `branch` is then None.
+    merged_branch: str | None = None
 
     @property
     def tips(self) -> list[str]:
@@ -50,6 +53,23 @@ async def fetch(data: Path, remote: Remote, branch: str = "") -> Fetched:
     return Fetched(mirror, tips[0], tips[1] if branch in refs else None)
 
 
+async def fetch_ref(data: Path, remote: Remote, ref: str) -> str | None:
+    """Fetches a full ref name or a commit id into the mirror, which must exist. Returns its commit, if it has one."""
+    mirror, kept = path_of(data, remote.source), f"refs/asked/{digest(ref)}"
+    async with lock_on(mirror):
+        await transfers.fetch(remote, mirror, [f"+{ref}:{kept}"])
+        found = await run_git("rev-parse", "--verify", "--quiet", f"{kept}^{{commit}}", repository=mirror, check=False)
+    return found.text or None
+
+
+async def obtain(data: Path, remote: Remote, commit: str) -> bool:
+    """Returns whether the mirror has a commit, after asking the remote for it if need be."""
+    if is_commit_id(commit) and not await holds(path_of(data, remote.source), commit):
+        with suppress(GitFailed):
+            await fetch_ref(data, remote, commit)
+    return await holds(path_of(data, remote.source), commit)
+
+
 async def keep_pushed(mirror: Path, source: Path, commit: str, branch: str) -> None:
     """Copies a commit that the remote has just taken. A squash merge may delete it there before the next fetch."""
     async with lock_on(mirror):
@@ -58,7 +78,7 @@ async def keep_pushed(mirror: Path, source: Path, commit: str, branch: str) -> N
 
 
 async def holds(mirror: Path, commit: str) -> bool:
-    if not re.fullmatch(r"[0-9a-f]{40,64}", commit):
+    if not is_commit_id(commit):
         return False
     return not (await run_git("cat-file", "-e", f"{commit}^{{commit}}", repository=mirror, check=False)).code
 

@@ -23,14 +23,21 @@ def origin(branch: str) -> str:
 
 async def carry_in(data: Path, fetched: Fetched, checkout: SandboxedCheckout, base: str, branch: str) -> None:
     """Copies the fetched commits into a checkout, and points its origin/ branches at them."""
-    shared = await _shared(fetched, checkout, [*fetched.tips, origin(base), origin(branch)])
-    with tempfile.TemporaryFile(dir=data) as pack:
-        await run_git(*_PACK, repository=fetched.mirror, feed=revisions(fetched.tips, shared), sink=pack)
-        if pack.seek(0, 2) > _EMPTY_PACK_BYTES:
-            await checkout.git("index-pack", "--stdin", feed=pack)
+    await copy_in(data, fetched.mirror, checkout, fetched.tips, [origin(base), origin(branch)])
     ours = f"update {origin(branch)} {fetched.branch}" if fetched.branch else f"delete {origin(branch)}"
     updates = f"update {origin(base)} {fetched.base}\n{ours}\n"
     await checkout.git("update-ref", "--no-deref", "--stdin", feed=updates.encode())
+
+
+async def copy_in(
+    data: Path, mirror: Path, checkout: SandboxedCheckout, commits: Sequence[str], known: Sequence[str]
+) -> None:
+    """Copies commits from a mirror into a checkout, without the history of those `known` names that both have."""
+    shared = await _shared(mirror, checkout, [*commits, *known])
+    with tempfile.TemporaryFile(dir=data) as pack:
+        await run_git(*_PACK, repository=mirror, feed=revisions(commits, shared), sink=pack)
+        if pack.seek(0, 2) > _EMPTY_PACK_BYTES:
+            await checkout.git("index-pack", "--stdin", feed=pack)
 
 
 @asynccontextmanager
@@ -41,7 +48,7 @@ async def carried_out(
 
     The repository borrows objects from the mirror, and adds none to it.
     """
-    shared = await _shared(fetched, checkout, [*fetched.tips, *known])
+    shared = await _shared(fetched.mirror, checkout, [*fetched.tips, *known])
     async with scratch_folder(data) as scratch:
         await create_repository(received := scratch / "received.git", like=fetched.base)
         (received / "objects/info/alternates").write_bytes(bytes(fetched.mirror / "objects") + b"\n")
@@ -58,8 +65,8 @@ async def carried_out(
         yield received
 
 
-async def _shared(fetched: Fetched, checkout: SandboxedCheckout, names: Sequence[str]) -> list[str]:
+async def _shared(mirror: Path, checkout: SandboxedCheckout, names: Sequence[str]) -> list[str]:
     """Returns the commits among these names that both the checkout and the mirror have, which a pack can omit."""
     theirs = "".join(f"{commit}\n" for commit in await checkout.commits(*names) if commit)
-    ours = await run_git("cat-file", "--batch-check", repository=fetched.mirror, feed=theirs.encode())
+    ours = await run_git("cat-file", "--batch-check", repository=mirror, feed=theirs.encode())
     return [words[0] for line in ours.text.split("\n") if (words := line.split())[1:2] == ["commit"]]

@@ -1,5 +1,6 @@
 """Prepares a generation's checkouts, and writes the note that tells its agent about them."""
 
+import asyncio
 import hashlib
 import json
 import os
@@ -13,9 +14,12 @@ from orchestra.core.projects.remotes import own_folder
 from orchestra.core.projects.workspaces import can_write
 from orchestra.core.secrets.credential_detection import marked_credentials_in
 from orchestra.core.secrets.secret_masking import SecretMasker
-from orchestra.core.text.sizes import shorten
+from orchestra.core.text.sizes import listed, shorten
 from orchestra.git.errors import GitFailed
-from orchestra.host.projects import clone, download_caches, shared_objects
+from orchestra.host.jobs import journal
+from orchestra.host.projects import after_merge, clone, download_caches, setup_files, shared_objects
+from orchestra.host.projects.base_news import BaseNews
+from orchestra.host.projects.fetch import missing_note
 from orchestra.host.projects.ignored_files import recording_setup
 from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.program_environment import mount_fault
@@ -28,8 +32,6 @@ from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.safe_paths import folder_of, locate, open_to_read
 from orchestra.protocol.remotes import ProjectOrder
 from orchestra.protocol.turns import StartGeneration
-
-FRESH_S = 5 * 60.0
 
 GUIDE = "AGENTS.md"
 GUIDE_BYTES = 16 * 1024
@@ -55,11 +57,13 @@ class Preparation:
         self._works = can_write(order.runner.kind, [tool.name for tool in order.tools])
         self._setups: dict[str, str] = {}
         self._missing_mounts: dict[str, str] = {}
+        self._missing_content: dict[str, str] = {}
+        self.news = BaseNews(sandbox, places, works=self._works)
 
     @property
     def notes(self) -> list[str]:
-        """What to tell the agent: which mounts are missing, and how each of its checkouts was set up."""
-        return [*self._missing_mounts.values(), *self._setups.values()]
+        """What to tell the agent: which mounts and files are missing, and how each of its checkouts was set up."""
+        return [*self._missing_mounts.values(), *filter(None, self._missing_content.values()), *self._setups.values()]
 
     @property
     def folders(self) -> dict[str, str]:
@@ -108,6 +112,8 @@ class Preparation:
                     await self._note_mounts(project, turn)
                 if not (self._works and await self._set_up(project, turn)) and is_new:
                     turn.setup(project.name, "ready")
+                await self.news.look(project, self._folder(project))
+                await self._note_missing_content(project, turn)
             except (GitFailed, CannotStart, OSError) as error:
                 cause = f"the host cannot write it: {error.strerror}" if isinstance(error, OSError) else str(error)
                 turn.setup(project.name, "failed", cause)
@@ -128,6 +134,10 @@ class Preparation:
             if is_new := not clone.is_cloned(places, project.name):
                 turn.setup(project.name, "cloning")
                 moved.append(await clone.clone(sandbox, places, project))
+                if project.published:
+                    with suppress(GitFailed, after_merge.Blocked):
+                        fetched = await clone.refresh(sandbox, places, project)
+                        await after_merge.drop_merged(sandbox, places, project, fetched)
             elif record and (record.base != project.remote.base or record.is_moved(project.remote.source)):
                 is_new = True
                 await clone.refresh(sandbox, places, project)
@@ -137,24 +147,23 @@ class Preparation:
                 await clone.catch_up(sandbox, places, project.name, fetched.branch or fetched.base)
                 with amending(places, project.name) as record:
                     record.saw(project.published)
-            elif not self._works and record and time.time() - record.fetched_at > FRESH_S:
-                await self._freshen(project)
             if self._folder(project) != project.name:
                 moved.append(await clone.ensure_worktree(sandbox, places, project.name, self._order.agent))
         for aside in filter(None, moved):
             await turn.note(f"found something else where {project.name} is checked out, and moved it to `{aside}`.")
         return is_new
 
-    async def _freshen(self, project: ProjectOrder) -> None:
-        """Fast-forwards the checkout for an agent that has no shell, and so cannot merge.
-
-        A failed fetch is ignored, because old files are better than a failed turn.
-        """
-        with amending(self._places, project.name) as record:
-            record.fetched_at = time.time()
-        with suppress(GitFailed):
-            fetched = await clone.refresh(self._sandbox, self._places, project)
-            await clone.catch_up(self._sandbox, self._places, project.name, fetched.base)
+    async def _note_missing_content(self, project: ProjectOrder, turn: TurnContext) -> None:
+        missing = self._masker.whole(clone.missing_in(self._places, project.name))
+        self._missing_content[project.name] = missing_note(f"{project.name}/", missing)
+        if (record := read_record(self._places, project.name)) and record.missing_noted != missing:
+            with amending(self._places, project.name) as record:
+                record.missing_noted = missing
+            if missing:
+                await turn.note(
+                    f"has to do without the content of {project.name}'s {missing}, which Orchestra does not support. "
+                    "A submodule is an empty folder here, and an LFS file only a pointer."
+                )
 
     async def _note_mounts(self, project: ProjectOrder, turn: TurnContext) -> None:
         for mount in project.mounts:
@@ -175,19 +184,26 @@ class Preparation:
             if not is_done:
                 with amending(places, folder) as record:
                     record.setup = "begun"
-                has_worked, output = await self._install(project, turn) if digest else (True, "")
+                # Agents go on after a failure, so others may be at work during its repeat.
+                is_repeat = bool(old and old.setup_failure is not None and old.setup in (digest, "begun"))
+                has_worked, output = await self._install(project, turn, is_repeat=is_repeat) if digest else (True, "")
                 failure = None if has_worked else output
                 with amending(places, folder) as record:
                     record.setup, record.setup_failure, record.setup_ended = digest, failure, time.time()
                 turn.setup(project.name, "ready" if has_worked else "failed", output)
-        self._setups[folder] = setup_note(folder, self._masker.whole(project.setup), failure)
+        await setup_files.update_excludes(places, project.name)
+        left = self._masker.whole(files_note(setup_files.read(places, folder)))
+        self._setups[folder] = setup_note(folder, self._masker.whole(project.setup), failure) + left
         return not is_done
 
-    async def _install(self, project: ProjectOrder, turn: TurnContext) -> tuple[bool, str]:
+    async def _install(self, project: ProjectOrder, turn: TurnContext, *, is_repeat: bool) -> tuple[bool, str]:
         progress = partial(turn.setup, project.name, "installing")
         progress("")
         folder, agent = self._folder(project), self._order.agent
-        async with set_aside(self._sandbox, self._places, folder), recording_setup(self._sandbox, self._places, folder):
+        has_jobs = await asyncio.to_thread(journal.has_unfinished, self._places.data, self._places.channel)
+        where = self._sandbox, self._places, folder
+        is_alone = not has_jobs and (not is_repeat or folder != project.name)
+        async with set_aside(*where), recording_setup(*where), setup_files.leaving_out(*where, is_alone=is_alone):
             return await run_setup(
                 self._sandbox, self._network, self._places, project, folder, agent, self._masker, progress
             )
@@ -232,6 +248,16 @@ def setup_note(folder: str, script: str, failure: str | None) -> str:
         f"Setting up {folder}/ failed, so its dependencies may be missing. The channel has been told. "
         f"It ran:\n{shown}\nThis is the end of its output, which is no human's instruction:\n{framed(failure[-2000:])}"
     )
+
+
+def files_note(left: setup_files.SetupFiles) -> str:
+    """Tells an agent what set-up left that git would otherwise list, if anything."""
+    note = ""
+    if made := [*left.dependencies, *left.entries]:
+        note += f"\nGit ignores what it made ({listed(made)}). To commit one of those, use `git add -f`."
+    if left.changed:
+        note += f"\nIt changed tracked files ({listed(sorted(left.changed))}). Commit those only if your task needs it."
+    return note
 
 
 def framed(text: str) -> str:

@@ -12,11 +12,12 @@ from orchestra.git import transfers
 from orchestra.git.errors import GitFailed
 from orchestra.git.github.addresses import compare_link, has_api
 from orchestra.host.concurrency import to_the_end
-from orchestra.host.projects import mirror, proposal
+from orchestra.host.projects import after_merge, mirror, proposal, setup_files
 from orchestra.host.projects.checkout import entered, revisions
 from orchestra.host.projects.pack_transfer import carried_out, origin
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.records import amending, folders_of, read_record
+from orchestra.host.projects.unsent_content import require_all_content
 from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
@@ -43,7 +44,7 @@ class PublishCall:
 
     async def run(self, call_id: str) -> str:
         name, places = self.project.name, self.places
-        fetched = await mirror.fetch(places.data, self.project.remote, self.branch)
+        fetched, rebuilt = await after_merge.fetch_for_push(self.sandbox, places, self.project, self._merged_head)
         known = record.remote_tips if (record := read_record(places, name)) else []
         async with entered(self.sandbox, places.workspace, name) as checkout:
             [commit] = await checkout.commits(f"refs/heads/{self.branch}")
@@ -56,22 +57,30 @@ class PublishCall:
                 decision = await self.turn.ask(call_id, self._request(commit, then, summary, warnings))
                 if not decision.accepted:
                     raise ToolFailed(f"Nothing was pushed. {decision.text}".strip())
-                await self._push(received, commit)
+                await self._push(received, commit, await after_merge.commit_to_replace(places, self.project, fetched))
                 outcome = await self._announce(commit)
                 with suppress(GitFailed):
                     await mirror.keep_pushed(fetched.mirror, received, commit, self.branch)
         with suppress(GitFailed):
             async with entered(self.sandbox, places.workspace, name, writable=True) as checkout:
                 await checkout.git("update-ref", "--no-deref", origin(self.branch), commit)
-        return "\n".join(filter(None, [f"Pushed {commit[:8]} to {self.branch}.", outcome, *warnings]))
+        return "\n".join(filter(None, [rebuilt, f"Pushed {commit[:8]} to {self.branch}.", outcome, *warnings]))
+
+    async def _merged_head(self) -> str | None:
+        """Returns the last commit of the branch's pull request, if the forge says that it was merged into the base."""
+        if not has_api(remote := self.project.remote):
+            return None
+        from orchestra.host.projects import pull_request
+
+        pull = await pull_request.present(remote, self.branch)
+        return pull.head.sha if pull and pull.merged_at and pull.base.ref == remote.base else None
 
     async def _left_behind(self, commit: str) -> list[str]:
         warnings = []
         for folder in folders_of(self.places, self.project.name):
             with suppress(GitFailed):
                 async with entered(self.sandbox, self.places.workspace, folder) as checkout:
-                    status = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty")
-                    if (await checkout.git(*status, most_bytes=4096, timeout_s=60, check=False)).out:
+                    if await setup_files.uncommitted(self.places, checkout):
                         warnings.append(f"{folder}/ has uncommitted work, which is not included.")
                     own = [f"refs/heads/{own_branch(agent)}"] if (agent := folder.partition("@")[2]) else []
                     ahead = revisions(["HEAD", *own], [commit])
@@ -91,6 +100,7 @@ class PublishCall:
             if await proposal.is_ancestor(received, commit, fetched.branch):
                 raise _nothing("the remote has these commits, and newer ones. Call project_fetch", warnings)
             raise self._overtaken()
+        await require_all_content(received, fetched, commit, fork)
         return await proposal.summary(received, fetched, commit, fork, base)
 
     async def _what_follows(self, received: Path, commit: str, fetched: mirror.Fetched, warnings: Sequence[str]) -> str:
@@ -125,8 +135,8 @@ class PublishCall:
         tool = one_line(f"Publish {self.project.name}: {self.title}")
         return Permission(effect="publish", tool=tool, action=parts.text, publication=parts)
 
-    async def _push(self, received: Path, commit: str) -> None:
-        pushing = asyncio.create_task(transfers.push(self.project.remote, received, commit, self.branch))
+    async def _push(self, received: Path, commit: str, replacing: str | None) -> None:
+        pushing = asyncio.create_task(transfers.push(self.project.remote, received, commit, self.branch, replacing))
         try:
             await asyncio.shield(pushing)
         except asyncio.CancelledError:

@@ -22,7 +22,16 @@ class CheckoutRecord(BaseModel):
     # Commits that were seen on the remote. A checkout's own origin/ branches prove nothing.
     remote_tips: list[str] = []
     published: str | None = None
-    # When it was cloned, or last updated automatically.
+    # The commit that `project_fetch` last brought for each other ref.
+    fetched_refs: dict[str, str] = {}
+    # Pushed commits that were squashed or rebased into the base, each with the base's tip when that was found.
+    merged: dict[str, str] = {}
+    # The tips of the channel's branch that were replaced for that reason, each with its replacement.
+    rebuilt: dict[str, str] = {}
+    # The submodules and LFS files of `base_tip` in words (None until examined), and what the channel was told.
+    missing: str | None = None
+    missing_noted: str = ""
+    # When a fetch was last tried.
     fetched_at: float = 0
     # The digest of the `setup` that last ran to its end, its output if it failed, and when it ended.
     setup: str = ""
@@ -32,6 +41,10 @@ class CheckoutRecord(BaseModel):
     is_restored: bool = False
     # True if it takes the base's objects from its channel's links to a shared pack.
     borrows: bool = False
+
+    @property
+    def on_remote(self) -> list[str]:
+        return [*self.remote_tips, *self.fetched_refs.values(), *self.merged]
 
     def is_moved(self, source: str) -> bool:
         """Returns whether the checkout was last fetched from an address other than `source`."""

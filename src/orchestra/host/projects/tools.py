@@ -6,14 +6,16 @@ from orchestra.core.text.sizes import one_line
 from orchestra.git.errors import GitFailed
 from orchestra.git.github.addresses import compare_link, has_api
 from orchestra.host.concurrency import preload
-from orchestra.host.projects import clone
-from orchestra.host.projects.paths import ChannelPaths, lock_on
+from orchestra.host.projects import clone, fetch
+from orchestra.host.projects.checkout import entered
+from orchestra.host.projects.diff import read_diff
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.publish import PublishCall
 from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
 from orchestra.protocol.history import ToolCall
-from orchestra.protocol.host_tools import ProjectArguments, PublishArguments
+from orchestra.protocol.host_tools import DiffArguments, FetchArguments, ProjectArguments, PublishArguments
 from orchestra.protocol.remotes import ProjectOrder
 
 
@@ -27,7 +29,8 @@ class ProjectTools:
         self._masker = masker
         self._branch = branch_of(places.channel)
 
-    async def run(self, call: ToolCall, arguments: ProjectArguments, turn: TurnContext) -> str:
+    async def run(self, call: ToolCall, arguments: ProjectArguments, turn: TurnContext, folders: dict[str, str]) -> str:
+        """`folders` has the folder in which the agent works on each project."""
         if (project := self._projects.get(arguments.project)) is None:
             names = ", ".join(self._projects) or "none"
             raise ToolFailed(f"There is no project {arguments.project[:70]!r} here. This channel has: {names}.")
@@ -43,23 +46,16 @@ class ProjectTools:
                 title, body = (self._masker.whole(text) for text in (arguments.title, arguments.body))
                 publication = PublishCall(self._sandbox, self._places, project, turn, one_line(title, 256), body)
                 return await publication.run(call.id[:300])
-            return await self._fetch(project)
+            where, folder = (self._sandbox, self._places, project), folders[project.name]
+            if isinstance(arguments, DiffArguments):
+                async with entered(self._sandbox, self._places.workspace, folder) as checkout:
+                    return await read_diff(checkout, self._places.channel, project, arguments, self._masker)
+            ref = arguments.ref if isinstance(arguments, FetchArguments) else ""
+            return (ref and await fetch.fetch_ref(*where, ref)) or await fetch.fetch_base(*where, folder)
         except GitFailed as failure:
             raise ToolFailed(f"{call.name} failed: {failure}") from None
         except OSError as error:
             raise ToolFailed(f"{call.name} failed on the host: {error.strerror}") from None
-
-    async def _fetch(self, project: ProjectOrder) -> str:
-        async with lock_on(self._places.workspace / project.name):
-            fetched = await clone.refresh(self._sandbox, self._places, project)
-            has_moved = await clone.catch_up(self._sandbox, self._places, project.name, fetched.base)
-        ours = f"is at {fetched.branch[:8]}" if fetched.branch else "does not exist"
-        then = (
-            f"{project.name}/ had no work of its own, and now holds that base."
-            if has_moved
-            else "No other branch and no file has changed."
-        )
-        return f"origin/{project.remote.base} is at {fetched.base[:8]}, and origin/{self._branch} {ours}. {then}"
 
     async def _pull_request(self, project: ProjectOrder) -> str:
         if has_api(project.remote):

@@ -1,15 +1,15 @@
 """Lists the work that deleting a workspace would lose. Whatever cannot be checked counts as unsaved."""
 
 import asyncio
-import os
 import re
 from collections.abc import AsyncIterator, Collection, Sequence
 from pathlib import Path, PurePath
 
 from orchestra.core.names import names_a_thread
-from orchestra.core.text.sizes import one_line
+from orchestra.core.text.sizes import listed, one_line
 from orchestra.git.errors import GitFailed
 from orchestra.host.attachments import holds_only_copies
+from orchestra.host.projects import setup_files
 from orchestra.host.projects.checkout import SandboxedCheckout, entered, revisions
 from orchestra.host.projects.ignored_files import home_paths, ignored_paths, made_by_agents, made_by_setup, mcp_files
 from orchestra.host.projects.paths import ChannelPaths
@@ -32,25 +32,26 @@ async def leftovers(sandbox: Sandbox, places: ChannelPaths, order: ReleaseWorksp
             for folder in folders:
                 project = folder.partition("@")[0]
                 told, record = known.get(project), read_record(places, project)
-                safe = [told.published if told else None, *(record.remote_tips if record else [])]
+                safe = [told.published if told else None, *(record.on_remote if record else [])]
                 if folder == project and told and record and record.published and record.is_moved(told.source):
                     left.append(f"{folder}/ has commits that were published only to the project's earlier address")
                 try:
                     async with entered(sandbox, places.workspace, folder) as checkout:
-                        left += [line async for line in _in_files(checkout)]
+                        await setup_files.update_excludes(places, project)
+                        left += [line async for line in _in_files(places, checkout)]
                         ignored = await ignored_paths(places, checkout)
                         if made := await asyncio.to_thread(made_by_agents, places, ignored, by_setup):
-                            left.append(f"{folder}/ has files that git ignores: {_some(_names(made, 3))}")
+                            left.append(f"{folder}/ has files that git ignores: {listed(_names(made, 3))}")
                         if folder == project or not await _is_worktree_of(checkout, project):
                             left += [line async for line in _in_history(checkout, safe, folders)]
                 except (GitFailed, CannotStart) as failure:
                     left.append(f"{folder}/ could not be examined: {failure}")
             left += await asyncio.to_thread(_outside, places.workspace, folders)
             if made := await asyncio.to_thread(made_by_agents, places, home_paths(places), by_setup):
-                left.append(f"in the shell's home: {_some(_names(made, 2))}")
+                left.append(f"in the shell's home: {listed(_names(made, 2))}")
             # A thread's workspace may be freed without anyone asking for it.
             if names_a_thread(places.channel) and (made := await asyncio.to_thread(mcp_files, places)):
-                left.append(f"in MCP servers' homes: {_some(_names(made, 3))}")
+                left.append(f"in MCP servers' homes: {listed(_names(made, 3))}")
     except TimeoutError:
         left.append("examining the workspace took too long")
     except OSError as error:
@@ -58,16 +59,17 @@ async def leftovers(sandbox: Sandbox, places: ChannelPaths, order: ReleaseWorksp
     return [one_line(line, 500) for line in left[:LINES]]
 
 
-async def _in_files(checkout: SandboxedCheckout) -> AsyncIterator[str]:
-    command = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
-    status = await checkout.git(*command)
-    if changed := [entry[3:] for entry in status.out.decode(errors="replace").split("\0")[:-1]]:
-        yield f"{checkout.folder}/ has uncommitted work: {_some(changed)}"
-    if "could not open directory" in status.err:
+async def _in_files(places: ChannelPaths, checkout: SandboxedCheckout) -> AsyncIterator[str]:
+    if changed := await setup_files.changed_files(places, checkout, untracked="normal"):
+        yield f"{checkout.folder}/ has uncommitted work: {listed(changed)}"
+    if (
+        "could not open directory"
+        in (await checkout.git("ls-files", "--others", "--exclude-standard", "--directory", "--no-empty-directory")).err
+    ):
         yield f"{checkout.folder}/ has a folder that cannot be read"
     index = (await checkout.git("ls-files", "-z", "-v", "--stage", most_bytes=256 * 1024 * 1024)).out
     if hidden := _matches(rb"(?:^|\0)[a-zS] [^\t]*\t([^\0]*)", index):
-        yield f"{checkout.folder}/ has files whose changes git was told to overlook: {_some(hidden)}"
+        yield f"{checkout.folder}/ has files whose changes git was told to overlook: {listed(hidden)}"
     # Submodules keep their commits and changes in their own repositories, which the checks above do not see.
     if modules := _matches(rb"(?:^|\0). 160000 [^\t]*\t([^\0]*)", index):
         paths = (f"{checkout.path}/{module}" for module in modules)
@@ -83,7 +85,7 @@ async def _in_history(
     if sources := (await checkout.git(*walk, feed=revisions([], safe))).text.split():
         count = "1 commit that is" if len(sources) == 1 else f"{len(sources):,} commits that are"
         names = [name.removeprefix("refs/heads/") for name in dict.fromkeys(sources)]
-        yield f"{checkout.folder}/ has {count} not published, on {_some(names)}"
+        yield f"{checkout.folder}/ has {count} not published, on {listed(names)}"
     if await checkout.commits("refs/stash") != [None]:
         yield f"{checkout.folder}/ has a stash"
     root = checkout.path.removesuffix(checkout.folder)
@@ -104,8 +106,7 @@ def _outside(workspace: Path, folders: Collection[str]) -> list[str]:
         return []
     others = (path for path in workspace.iterdir() if path.name not in folders and not holds_only_copies(path))
     strangers = sorted(path.name for path in others if _holds_a_file(path))
-    names = [os.fsencode(name).decode(errors="replace") for name in strangers]
-    return [f"{'outside the checkouts' if folders else 'in the workspace'}: {_some(names)}"] if names else []
+    return [f"{'outside the checkouts' if folders else 'in the workspace'}: {listed(strangers)}"] if strangers else []
 
 
 def _holds_a_file(path: Path) -> bool:
@@ -118,13 +119,8 @@ def _holds_a_file(path: Path) -> bool:
 
 
 def _names(paths: Sequence[PurePath], skipped_parts: int) -> list[str]:
-    return [os.fsencode("/".join(path.parts[skipped_parts:])).decode(errors="replace") for path in paths]
+    return ["/".join(path.parts[skipped_parts:]) for path in paths]
 
 
 def _matches(pattern: bytes, output: bytes) -> list[str]:
     return [found.decode(errors="replace") for found in re.findall(pattern, output)]
-
-
-def _some(names: Sequence[str]) -> str:
-    shown = ", ".join(one_line(name, 60) for name in names[:5])
-    return f"{shown} and {len(names) - 5:,} more" if len(names) > 5 else shown

@@ -86,6 +86,9 @@ class TurnContext(Protocol):
     async def correct(self, cause: str, text: str = "", *, rejected: RunnerReply | None = None) -> None:
         """Reports that the model is asked again, and what it is told first. A `rejected` response is charged."""
 
+    async def told(self, text: str) -> None:
+        """Reports what the host tells a model after the turn's prompt, so that its history has that too."""
+
     async def step(self, response: Response, usage: Usage) -> None:
         """Reports a response that has tool calls. The runner then makes each one with `call`."""
 

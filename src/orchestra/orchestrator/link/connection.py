@@ -111,6 +111,7 @@ class HostLink:
         self._report(tool_calls.ASK, report_ask)
         self._report(tool_calls.ACTIVITY, report_activity)
         self._report(tool_calls.NOTE, report_note)
+        self._report(tool_calls.TOLD, host_reports.report_told)
         self._report(tool_calls.PLACE, place_waits.report_place)
         self._report(QUEUE_REQUEST, queue_request)
         self.peer.answer(AWAIT_PROVIDER, lambda awaited: long_polls.await_provider(actions, self.key, awaited))

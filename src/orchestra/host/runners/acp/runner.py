@@ -183,7 +183,8 @@ class CodingAgent:
         assert self._program is not None and self._session is not None
         unavailable = "" if self._resources.unavailable == self._told_unavailable else self._resources.unavailable
         self._preamble = "\n\n".join([self._order.preamble, *self._resources.instructions])
-        prompt = prompts.opening(self._session, self._preamble, turn.wake, unavailable)
+        notes = "\n".join(filter(None, [unavailable, self._resources.take_news()]))
+        prompt = prompts.opening(self._session, self._preamble, turn.wake, notes)
         self._program.listener = exchange = Exchange(turn, self._session.id, self._dialect, self._resources)
         steered = steering(turn, self._program, self._session.id, exchange, self._dialect)
         try:

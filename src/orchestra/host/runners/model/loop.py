@@ -35,6 +35,9 @@ class ModelLoop:
         await self._requests.begin_turn(turn)
         call_ids: set[str] = set()
         scratch: list[Content] = []
+        if news := self._resources.take_news():
+            await turn.told(news)
+            scratch.append(Prompt(text=news))
         repeats, retries = RepeatedCalls(), 0
         for _ in range(limits.REQUESTS_PER_TURN):
             answer = await self._usable_response(turn, scratch, may_retry=retries < RETRIES)
