@@ -16,13 +16,23 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.core.projects.remotes import github_api_of, server_of
+from orchestra.core.projects.forges import github_api_of
+from orchestra.core.projects.remotes import server_of
 from orchestra.protocol.remotes import Remote
 from orchestra.queries.channels.ancestors import home_id_in_sql
 from orchestra.queries.projects import channels_with, project_fields, project_named, threads_with_workspaces
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables import Channel, Checkout, MergeCursor, Project, Workspace, table_of
+from orchestra.store.tables import (
+    Channel,
+    Checkout,
+    LabelledIssue,
+    MergeCursor,
+    Project,
+    PullRequestWatch,
+    Workspace,
+    table_of,
+)
 from orchestra.store.vault import Vault
 
 _CHECKOUTS = table_of(Checkout)
@@ -56,7 +66,7 @@ def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> Rem
         if is_known and all(getattr(spec, name) == getattr(old, name) for name in names):
             return None
     api = github_api_of(spec.source, spec.github_api)
-    return Remote(source=spec.source, base=spec.base, credential=spec.credential, github_api=api)
+    return Remote(source=spec.source, base=spec.base, credential=spec.credential, forge_api=api)
 
 
 def has_new_content(spec: ProjectSpec, old: Project | None) -> bool:
@@ -108,8 +118,8 @@ def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
     for channel in channels:
         with lock_channel(ctx, channel.id) as locked:
             locked.db.update(locked.channel, projects=[other for other in channel.projects if other != project.name])
-    ctx.db.delete(Checkout, project=project.name)
-    ctx.db.delete(MergeCursor, project=project.name)
+    for table in (Checkout, MergeCursor, PullRequestWatch, LabelledIssue):
+        ctx.db.delete(table, project=project.name)
     ctx.db.delete(Project, name=project.name)
     audit(ctx, caller.handle, "project.deleted", subject=project.name)
 
@@ -120,6 +130,7 @@ def _forget_publications(ctx: ActionContext, project: str) -> None:
     with_active_threads(ctx, ctx.db.connection.scalars(homes).all())
     cleared = dict.fromkeys(["published", "pull_request", "merge", "merging_pull_request"])
     ctx.db.connection.execute(_CHECKOUTS.update().filter_by(project=project).values(cleared))
+    ctx.db.delete(PullRequestWatch, project=project)
 
 
 def _restart_runners(ctx: ActionContext, channel: Channel, *, is_moved: bool) -> None:
