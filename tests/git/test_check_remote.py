@@ -10,7 +10,7 @@ from orchestra.git import run, transfers
 from orchestra.git.check_remote import check_remote
 from orchestra.protocol.remotes import Remote
 from support.fakes.fake_server import until
-from support.fakes.git_server import LFS_FILES, POINTER, TOKEN, GitServer, git
+from support.fakes.git_server import POINTER, TOKEN, GitServer, git
 
 pytestmark = pytest.mark.anyio
 
@@ -141,7 +141,8 @@ async def test_submodules_and_lfs_files_are_refused_in_a_new_project(origin, git
     origin.git("config", "uploadpack.allowFilter", filters)
     origin.commit({"fixture": POINTER, "long": "x" * 20_000, ".gitattributes": "# *.bin filter=lfs\n"})
     assert await fault(git_server.source, credential=TOKEN) is None
-    origin.commit(LFS_FILES | {"fixture": ""})
+    origin.commit({"fixture": ""})
+    origin.add_lfs_file("large.bin")
     origin.add_submodule("library")
     for source in (git_server.source, origin.path):
         said = await fault(source, credential=TOKEN)

@@ -219,3 +219,25 @@ def test_a_squash_merge_resolves_a_thread_and_frees_its_workspace_and_it_can_pub
     ada.settled(thread)
     assert team.origin.git("show", f"{branch}:more") == "forty-two"
     assert [pull["state"] for pull in team.github.pulls] == (["closed", "open"] if on_github else [])
+
+
+def test_what_a_stopped_setup_made_is_no_work_after_it_has_run_again(ada, team):
+    sleeper = Sleeper()
+    made = "mkdir .venv deps; touch .venv/pyvenv.cfg deps/library"
+    team.register("halfway", setup=f"test -e deps || {{ {made}; {sleeper}; }}")
+    start(ada, "halfway", shell("echo mine > halfway/draft"))
+    eventually(sleeper.living)
+    ada.post("/channels/halfway/stop")
+    ada.settled("halfway")
+    ada.say("halfway", "go on")
+    ada.settled("halfway")
+    [branch] = ada.get("/channels/halfway/changes/halfway")["branches"]
+    assert [file["path"] for file in branch["uncommitted"]] == ["draft"]
+
+
+def test_a_submodule_is_refused_in_a_new_project_but_does_not_keep_an_old_one_from_being_changed(ada, team):
+    team.register("older")
+    team.origin.add_submodule("library")
+    refused = ada.http.post("/projects", json={"name": "newer", "source": team.remote.source, "credential": TOKEN})
+    assert refused.status_code == 422 and "main has submodules (library)" in refused.json()["detail"]
+    assert ada.patch("/projects/older", credential=f"ada:{TOKEN}", setup="true")["setup"] == "true"

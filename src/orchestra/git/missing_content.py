@@ -39,9 +39,14 @@ class _Entry:
     path: str
 
 
-async def in_commit(repository: Path, commit: str) -> MissingContent:
-    """Returns what a checkout of a commit lacks. Without a rule for LFS, a pointer is only a text, as in a test."""
-    entries = await _entries(repository, commit)
+def is_pointer(start: bytes) -> bool:
+    """Whether a file is a Git LFS pointer, judged by at least its first 1,024 bytes."""
+    return len(start) < _POINTER_BYTES and bool(_POINTER.match(start))
+
+
+async def in_commits(repository: Path, *commits: str) -> MissingContent:
+    """Returns what checkouts of these commits lack. Without a rule for LFS, a pointer is only a text, as in a test."""
+    entries = [entry for commit in commits for entry in await _entries(repository, commit)]
     uses_lfs = False
     for blob in {each.id for each in entries if f"/{each.path}".endswith("/.gitattributes")}:
         rules = await run_git("cat-file", "blob", blob, repository=repository, check=False)
@@ -51,9 +56,15 @@ async def in_commit(repository: Path, commit: str) -> MissingContent:
 
 
 async def added_by(repository: Path, commit: str, known: Sequence[str]) -> MissingContent:
-    """Returns the submodules and pointers of a commit that none of the `known` commits has, under any name."""
+    """Returns a commit's submodules, and the pointers in it or its history, that no `known` commit has.
+
+    A pointer that a later commit deletes counts too, since nobody could check out the commit that has it.
+    """
     old = {entry.id for each in known for entry in await _entries(repository, each)}
-    return await _among(repository, [each for each in await _entries(repository, commit) if each.id not in old])
+    walk = ("rev-list", "--objects", commit, *(f"^{each}" for each in known), "--")
+    objects = [line.partition(" ") for line in (await _listing(repository, *walk)).split("\n")]
+    entries = [*await _entries(repository, commit), *(_Entry("blob", name, path) for name, _, path in objects if path)]
+    return await _among(repository, [each for each in entries if each.id not in old])
 
 
 async def on_remote(remote: Remote, base: str) -> MissingContent | None:
@@ -66,15 +77,21 @@ async def on_remote(remote: Remote, base: str) -> MissingContent | None:
         # Or git would ask the remote for each file that it lacks.
         await run_git("config", "--remove-section", "remote.origin", repository=sample)
         await run_git("config", "--unset", "extensions.partialClone", repository=sample, check=False)
-        return await in_commit(sample, "HEAD")
+        return await in_commits(sample, "HEAD")
     return None
 
 
-async def _entries(repository: Path, commit: str) -> list[_Entry]:
+async def _listing(repository: Path, *command: str) -> str:
+    """Returns an output of any length."""
     with tempfile.TemporaryFile() as listing:
-        await run_git("ls-tree", "-r", "-z", commit, repository=repository, sink=listing)
+        await run_git(*command, repository=repository, sink=listing)
         listing.seek(0)
-        lines = [line.partition("\t") for line in listing.read().decode(errors="replace").split("\0")[:-1]]
+        return listing.read().decode(errors="replace")
+
+
+async def _entries(repository: Path, commit: str) -> list[_Entry]:
+    listing = await _listing(repository, "ls-tree", "-r", "-z", commit)
+    lines = [line.partition("\t") for line in listing.split("\0")[:-1]]
     return [_Entry(facts.split()[1], facts.split()[2], path) for facts, _, path in lines]
 
 
@@ -82,8 +99,8 @@ async def _among(repository: Path, entries: Sequence[_Entry]) -> MissingContent:
     blobs, pointers = list({each.id for each in entries if each.kind == "blob"}), set()
     for start in range(0, len(blobs), _BLOBS_AT_ONCE):
         pointers |= await _pointers(repository, blobs[start : start + _BLOBS_AT_ONCE])
-    submodules = [each.path for each in entries if each.kind == "commit"]
-    return MissingContent(submodules, [each.path for each in entries if each.id in pointers])
+    submodules = sorted({each.path for each in entries if each.kind == "commit"})
+    return MissingContent(submodules, sorted({each.path for each in entries if each.id in pointers}))
 
 
 async def _pointers(repository: Path, blobs: Sequence[str]) -> set[str]:
@@ -94,7 +111,7 @@ async def _pointers(repository: Path, blobs: Sequence[str]) -> set[str]:
     found, at = set(), 0
     for blob, size in small.items():
         at = contents.index(b"\n", at) + 1
-        if _POINTER.match(contents, at, at + size):
+        if is_pointer(contents[at : at + size]):
             found.add(blob)
         at += size + 1
     return found

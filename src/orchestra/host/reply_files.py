@@ -15,6 +15,7 @@ from orchestra.core.messages.file_links import FileLink, hands_over
 from orchestra.core.messages.markdown import file_links_in
 from orchestra.core.projects.remotes import project_of_folder
 from orchestra.core.secrets.secret_masking import SecretMasker
+from orchestra.git.missing_content import is_pointer
 from orchestra.host.attachments import is_untouched
 from orchestra.host.link import ServerLink
 from orchestra.host.runners.interface import TurnContext
@@ -146,6 +147,8 @@ class ReplyFileSender:
                 data = file.read(status.st_size)
         finally:
             os.close(descriptor)
+        if is_pointer(data):
+            raise _NotAttached("it is only a Git LFS pointer, without the file that it stands for")
         if self._masker.finds_in_file(data):
             raise _NotAttached(HOLDS_A_SECRET)
         return data

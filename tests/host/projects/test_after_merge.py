@@ -52,6 +52,7 @@ async def test_the_next_pull_request_holds_only_new_commits(site, how, is_delete
     await agent.output("cd app; echo draft > draft; git add draft; echo more >> notes")
     assert not (await publish(agent)).is_error
     assert proposed(site) == (["coder: Next"], ["answer.txt"]) and "New commits (1)" in site.cards[-1]
+    assert ("which was merged" in site.cards[-1]) != is_deleted
     said = await agent.output("cd app; git rev-parse HEAD; cat answer.txt news; git status -s")
     assert said.split() == [site.origin.tips[BRANCH], "forty-three", "A", "draft", "M", "notes"]
 

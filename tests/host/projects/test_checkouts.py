@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from orchestra.git.check_remote import check_remote
-from orchestra.host.projects import base_news, setup
+from orchestra.host.projects import setup
 from orchestra.host.projects.prepare import GUIDE_BYTES
 from orchestra.protocol import projects as p
 from orchestra.protocol import turns
@@ -214,8 +214,7 @@ async def test_what_setup_puts_in_its_home_reaches_shells_and_coding_agents(site
     await own.end()
 
 
-async def test_an_agent_that_only_reads_gets_the_current_files_but_never_moves_others_work(site, monkeypatch):
-    monkeypatch.setattr(base_news, "FRESH_S", -1)
+async def test_an_agent_that_only_reads_gets_the_current_files_but_never_moves_others_work(site):
     coder = await site.agent()
     site.origin.commit({"answer.txt": "new"})
     await site.agent("reader", tools=[])

@@ -2,8 +2,6 @@ import re
 
 import pytest
 
-from orchestra.host.projects import base_news
-from support.fakes.git_server import LFS_FILES, POINTER
 from support.project_host import FIX
 
 pytestmark = pytest.mark.anyio
@@ -19,19 +17,26 @@ async def diff(agent, **arguments):
     return (await agent.call("project_diff", project="app", **arguments)).text
 
 
-async def test_an_agent_is_told_once_how_far_the_base_has_moved_and_not_every_turn_fetches(site, monkeypatch):
+async def test_an_agent_is_told_once_how_far_the_base_has_moved(site):
     agent = await site.agent()
     await agent.output(FIX)
     site.origin.commit({"one": ""})
     site.origin.commit({"two": ""})
-    requests, notes = len(site.remote.logins), agent.resources.unavailable
-    assert await news_of_next_turn(agent) == "" and len(site.remote.logins) == requests
-    monkeypatch.setattr(base_news, "FRESH_S", -1)
+    notes = agent.resources.unavailable
     assert "app/ is 2 commits behind origin/main" in await news_of_next_turn(agent)
     assert await news_of_next_turn(agent) == "" and agent.resources.unavailable == notes
     assert "app/ is 2 commits behind origin/main" in (await agent.call("project_fetch", project="app")).text
     site.remote.intercept = lambda *_: (500, {})
     assert "could not be reached" in await news_of_next_turn(agent)
+    requests = len(site.remote.logins)
+    assert "could not be reached" in await news_of_next_turn(agent) and len(site.remote.logins) == requests
+
+
+async def test_each_reader_hears_of_commits_that_the_checkout_has_taken_in(site):
+    readers = [await site.agent(handle, tools=[]) for handle in ("ann", "bob")]
+    site.origin.commit({"one": ""})
+    for reader in readers:
+        assert await news_of_next_turn(reader) == "[Orchestra] main has moved by 1 commit, which app/ now holds."
 
 
 async def test_a_worktree_is_counted_by_itself(site):
@@ -88,34 +93,3 @@ async def test_a_diff_is_paged_masked_and_leaves_out_what_the_base_gained(site):
     for path in ("answer.txt", "app/answer.txt", "/workspace/app/answer.txt"):
         assert (await diff(agent, path=path)).endswith("-forty-one\n+forty-two\n")
     assert "past its end" in await diff(agent, offset=10**9)
-
-
-async def test_submodules_and_lfs_files_that_appear_later_are_named_and_do_not_stop_other_work(site, monkeypatch):
-    monkeypatch.setattr(base_news, "FRESH_S", -1)
-    agent = await site.agent()
-    site.origin.add_submodule("library")
-    site.origin.commit(LFS_FILES)
-    named = "submodules (library) and Git LFS files (large.bin)"
-    assert named in (await agent.call("project_fetch", project="app")).text
-    await news_of_next_turn(agent)
-    assert (
-        named in agent.resources.unavailable and named in (await site.agent("reader", tools=[])).resources.unavailable
-    )
-    assert [named in note for note in site.notes] == [True]
-    await agent.output(FIX)
-    assert not (await agent.call("publish", project="app", title="Fix")).is_error and await site.release() == []
-
-
-@pytest.mark.parametrize(
-    ("command", "named"),
-    [
-        ("git init -q inner; git -C inner commit -q --allow-empty -m One", "submodules (inner)"),
-        (f"printf '{POINTER}' > model.bin", "Git LFS files (model.bin)"),
-    ],
-    ids=["submodule", "pointer"],
-)
-async def test_a_commit_whose_content_would_stay_behind_is_not_published(site, command, named):
-    agent = await site.agent()
-    await agent.output(f"cd app; {command}; git add . 2> /dev/null; git commit -qm Add")
-    assert named in (await agent.call("publish", project="app", title="Add")).text
-    assert site.cards == [] and list(site.origin.tips) == ["main"]

@@ -71,7 +71,7 @@ async def test_a_branch_that_has_moved_is_never_forced_and_can_be_merged(site):
 
     site.server.answers[tool_calls.ASK.name] = meanwhile
     for _ in range(2):
-        assert "a push is never forced" in (await publish(agent)).text
+        assert "which are never replaced" in (await publish(agent)).text
     assert len(site.cards) == 1 and site.published == []
     await agent.call("project_fetch", project="app")
     await agent.output(f"git -C app merge -q --no-edit origin/{BRANCH}")

@@ -70,3 +70,12 @@ async def test_a_file_that_appears_while_a_failed_setup_is_repeated_may_be_an_ag
     await site.agent(setup=setup)
     await site.agent("second", setup=setup)
     assert await uncommitted(site) == ["meanwhile"]
+
+
+async def test_a_card_names_a_change_of_setup_that_was_committed(site):
+    agent = await site.agent(setup="echo made >> .gitignore")
+    await agent.output("cd app; echo new > answer.txt; git commit -qm Fix answer.txt")
+    assert "set-up" not in (await agent.call("publish", project="app", title="Fix")).text
+    await agent.output("git -C app commit -qam Everything")
+    await agent.call("publish", project="app", title="Fix")
+    assert "The commits include what set-up changed: .gitignore." in site.cards[-1]

@@ -2,15 +2,17 @@
 
 import base64
 import os
+import shutil
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import PurePath
 from urllib.parse import urlsplit
 
+import pytest
+
 TOKEN = "a-token-only-for-git"
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 9\n"
-LFS_FILES = {".gitattributes": "*.bin filter=lfs -text\n", "large.bin": POINTER}
 _ENV = {"PATH": os.defpath, "HOME": os.devnull, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -19,6 +21,11 @@ def git(folder, *arguments):
     done = subprocess.run(command, env=_ENV, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def require_lfs():
+    if not shutil.which("git-lfs", path=os.defpath):
+        pytest.skip("git-lfs is not installed")
 
 
 class Origin:
@@ -33,9 +40,7 @@ class Origin:
 
     def commit(self, files, branch="main"):
         """Each file is a text, or a path to link to."""
-        if start := self.tips.get(branch) or self.tips.get("main"):
-            git(self._clone, "fetch", self.path, start)
-            git(self._clone, "checkout", "--detach", start)
+        self._start_from(branch)
         for name, text in files.items():
             (self._clone / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(text, PurePath):
@@ -59,12 +64,22 @@ class Origin:
             git(self._clone, "commit", "-m", f"Merge {branch}")
         git(self._clone, "push", self.path, "HEAD:refs/heads/main")
 
-    def add_submodule(self, name):
-        start = self.commit({".gitmodules": f'[submodule "{name}"]\npath = {name}\nurl = ../{name}.git\n'})
-        (self._clone / name).mkdir()
-        git(self._clone, "update-index", "--add", "--cacheinfo", f"160000,{start},{name}")
-        git(self._clone, "commit", "-m", "Add a submodule")
-        git(self._clone, "push", self.path, "HEAD:refs/heads/main")
+    def add_submodule(self, name, branch="main"):
+        self._start_from(branch)
+        git(self._clone, "-c", "protocol.file.allow=always", "submodule", "add", self.path, name)
+        self.commit({name + ".txt": ""}, branch)
+
+    def add_lfs_file(self, name, branch="main"):
+        require_lfs()
+        self._start_from(branch)
+        git(self._clone, "lfs", "install", "--local", "--skip-repo")
+        git(self._clone, "lfs", "track", name)
+        self.commit({name: "The real content"}, branch)
+
+    def _start_from(self, branch):
+        if start := self.tips.get(branch) or self.tips.get("main"):
+            git(self._clone, "fetch", self.path, start)
+            git(self._clone, "checkout", "--detach", start)
 
     @property
     def tips(self):

@@ -57,6 +57,12 @@ async def commit_to_replace(places: ChannelPaths, project: ProjectOrder, fetched
     return fetched.merged_branch if now.branch else None
 
 
+def with_replacement(then: str, fetched: mirror.Fetched) -> str:
+    """Puts the merged commit that a push would replace, if any, before a card's line on what follows the push."""
+    replaced = fetched.merged_branch and f"in place of {fetched.merged_branch[:8]}, which was merged"
+    return "\n".join(filter(None, [replaced, then]))
+
+
 async def drop_merged(
     sandbox: Sandbox,
     places: ChannelPaths,

@@ -4,7 +4,6 @@ Each appears by one rename, so none is left half made.
 """
 
 import os
-import time
 import uuid
 
 from orchestra.core.projects.remotes import branch_of, own_branch, own_folder
@@ -57,12 +56,10 @@ async def clone(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -
             await checkout.git("reset", "--quiet", "--hard", ours or fetched.base)
         for folder in ("hooks", "info"):
             (repository / folder).mkdir(exist_ok=True)
-        record = CheckoutRecord(
-            clone=uuid.uuid4().hex, source=project.remote.source, base=base, published=published, fetched_at=time.time()
-        )
+        record = CheckoutRecord(clone=uuid.uuid4().hex, source=project.remote.source, base=base, published=published)
         record.borrows, record.base_tip = bool(borrowed), fetched.base
         record.saw(fetched.base, ours)
-        record.missing = str(await missing_content.in_commit(fetched.mirror, fetched.base))
+        record.missing = str(await missing_content.in_commits(fetched.mirror, *fetched.tips))
         places.workspace.mkdir(mode=0o700, exist_ok=True)
         aside = _move_aside(places, name)
         write_record(places, name, record)
@@ -76,11 +73,9 @@ async def refresh(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder)
     fetched = await mirror.fetch(places.data, project.remote, branch)
     async with entered(sandbox, places.workspace, project.name, writable=True) as checkout:
         await carry_in(places.data, fetched, checkout, base, branch)
-    old = read_record(places, project.name)
-    if (missing := old.missing if old and old.base_tip == fetched.base else None) is None:
-        missing = str(await missing_content.in_commit(fetched.mirror, fetched.base))
+    missing = str(await missing_content.in_commits(fetched.mirror, *fetched.tips))
     with amending(places, project.name) as record:
-        record.missing, record.fetched_at = missing, time.time()
+        record.missing = missing
         if record.is_moved(project.remote.source):
             record.published, record.remote_tips, record.fetched_refs, record.merged = None, [], {}, {}
         record.source, record.base, record.base_tip = project.remote.source, base, fetched.base
@@ -89,7 +84,7 @@ async def refresh(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder)
 
 
 def missing_in(places: ChannelPaths, project: str) -> str:
-    """Names the submodules and LFS files that the base had at the last fetch, if any."""
+    """Names the submodules and LFS files that the base or the remote's branch had at the last fetch, if any."""
     return (record.missing or "") if (record := read_record(places, project)) else ""
 
 

@@ -34,7 +34,7 @@ async def fetch_base(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrd
             lines.append(f"{behind_note(each, base, behind)} `git merge origin/{base}` there takes them in.")
         elif each == name and new:
             why = " had no work of its own, and" * has_moved
-            lines.append(f"{name}/{why} now holds that base, which had moved by {_commits(new)}.")
+            lines.append(f"{name}/{why} now holds that base, which had moved by {counted(new)}.")
         else:
             lines.append(f"{each}/ has every commit of origin/{base}.")
     return " ".join(filter(None, [*lines, missing_note(f"{name}/", clone.missing_in(places, name))]))
@@ -62,11 +62,9 @@ async def fetch_ref(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrde
             record.fetched_refs[full] = commit
     count = ("rev-list", "--left-right", "--count", f"{commit}...{fetched.base}", "--")
     ahead, behind = map(int, (await run_git(*count, repository=fetched.mirror)).text.split())
-    local, missing = (
-        refs.local_name(full).removeprefix("refs/remotes/"),
-        await missing_content.in_commit(fetched.mirror, commit),
-    )
-    told = f"{local} is at {commit[:8]}, {_commits(ahead)} ahead of origin/{remote.base} and {behind:,} behind."
+    local = refs.local_name(full).removeprefix("refs/remotes/")
+    missing = await missing_content.in_commits(fetched.mirror, commit)
+    told = f"{local} is at {commit[:8]}, {counted(ahead)} ahead of origin/{remote.base} and {behind:,} behind."
     return f"{told} It is not checked out; project_diff shows its changes. {missing_note('It', str(missing))}".strip()
 
 
@@ -77,7 +75,7 @@ async def commits_behind(sandbox: Sandbox, places: ChannelPaths, folder: str, ba
 
 
 def behind_note(folder: str, base: str, behind: int) -> str:
-    return f"{folder}/ is {_commits(behind)} behind origin/{base}, so its files may be out of date."
+    return f"{folder}/ is {counted(behind)} behind origin/{base}, so its files may be out of date."
 
 
 def missing_note(subject: str, missing: str) -> str:
@@ -88,5 +86,5 @@ def missing_note(subject: str, missing: str) -> str:
     )
 
 
-def _commits(count: int) -> str:
+def counted(count: int) -> str:
     return f"{count:,} commit{'s' * (count != 1)}"

@@ -5,10 +5,12 @@ Each file that `setup` makes is recorded by a fingerprint of its path, size and 
 
 import asyncio
 import hashlib
+import json
 import os
 import stat
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from orchestra.git.errors import GitFailed
@@ -23,8 +25,27 @@ MADE_SUFFIX = ".made"
 _TOOLS_FOLDERS = ("go",)
 
 
+@dataclass(frozen=True)
+class SetupRun:
+    # No agent or job can write to the checkout meanwhile.
+    is_alone: bool
+    # The last run was stopped, or its host died. No agent has had a turn there since.
+    is_resumed: bool
+
+    def state_before(self, kept_at: Path, present: Collection[str]) -> set[str]:
+        """Returns the `present` state, or if the run is resumed, the one that was kept when it first began."""
+        if self.is_alone and self.is_resumed:
+            with suppress(OSError, ValueError):
+                return set(json.loads(kept_at.read_bytes()))
+        if self.is_alone:
+            write_whole(kept_at, json.dumps(list(present)))
+        else:
+            kept_at.unlink(missing_ok=True)
+        return set(present)
+
+
 @asynccontextmanager
-async def recording_setup(sandbox: Sandbox, places: ChannelPaths, folder: str) -> AsyncIterator[None]:
+async def recording_setup(sandbox: Sandbox, places: ChannelPaths, folder: str, run: SetupRun) -> AsyncIterator[None]:
     """Records the files that appear or change during the block as made by `setup`.
 
     If git cannot list them, they count as agents' work.
@@ -38,7 +59,8 @@ async def recording_setup(sandbox: Sandbox, places: ChannelPaths, folder: str) -
         return None
 
     # An agent's new file stays its own, even if it is ignored from now on.
-    before = await fingerprints(or_untracked=True)
+    if (before := await fingerprints(or_untracked=True)) is not None:
+        before = run.state_before(places.records / f"{folder}.fingerprints-before", before)
     yield
     if before is not None and (after := await fingerprints(or_untracked=False)) is not None:
         made = (after - before) | (after & made_by_setup(places))

@@ -20,7 +20,7 @@ from orchestra.host.jobs import journal
 from orchestra.host.projects import after_merge, clone, download_caches, setup_files, shared_objects
 from orchestra.host.projects.base_news import BaseNews
 from orchestra.host.projects.fetch import missing_note
-from orchestra.host.projects.ignored_files import recording_setup
+from orchestra.host.projects.ignored_files import SetupRun, recording_setup
 from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.program_environment import mount_fault
 from orchestra.host.projects.records import amending, read_record
@@ -76,7 +76,7 @@ class Preparation:
         return [self._masker.whole(read(self._folder(project))) for project in self._order.projects]
 
     async def run(self, turn: TurnContext) -> None:
-        """Clones and sets up whichever projects need it. If all are ready, it starts no program.
+        """Clones and sets up whichever projects need it. If all are ready, it only asks their remotes for news.
 
         It runs before every turn, because an agent can delete a checkout.
         """
@@ -186,7 +186,12 @@ class Preparation:
                     record.setup = "begun"
                 # Agents go on after a failure, so others may be at work during its repeat.
                 is_repeat = bool(old and old.setup_failure is not None and old.setup in (digest, "begun"))
-                has_worked, output = await self._install(project, turn, is_repeat=is_repeat) if digest else (True, "")
+                has_jobs = await asyncio.to_thread(journal.has_unfinished, places.data, places.channel)
+                run = SetupRun(
+                    is_alone=not has_jobs and (not is_repeat or folder != project.name),
+                    is_resumed=bool(old and old.setup == "begun" and not old.is_restored),
+                )
+                has_worked, output = await self._install(project, turn, run) if digest else (True, "")
                 failure = None if has_worked else output
                 with amending(places, folder) as record:
                     record.setup, record.setup_failure, record.setup_ended = digest, failure, time.time()
@@ -196,14 +201,12 @@ class Preparation:
         self._setups[folder] = setup_note(folder, self._masker.whole(project.setup), failure) + left
         return not is_done
 
-    async def _install(self, project: ProjectOrder, turn: TurnContext, *, is_repeat: bool) -> tuple[bool, str]:
+    async def _install(self, project: ProjectOrder, turn: TurnContext, run: SetupRun) -> tuple[bool, str]:
         progress = partial(turn.setup, project.name, "installing")
         progress("")
         folder, agent = self._folder(project), self._order.agent
-        has_jobs = await asyncio.to_thread(journal.has_unfinished, self._places.data, self._places.channel)
         where = self._sandbox, self._places, folder
-        is_alone = not has_jobs and (not is_repeat or folder != project.name)
-        async with set_aside(*where), recording_setup(*where), setup_files.leaving_out(*where, is_alone=is_alone):
+        async with set_aside(*where), recording_setup(*where, run), setup_files.leaving_out(*where, run):
             return await run_setup(
                 self._sandbox, self._network, self._places, project, folder, agent, self._masker, progress
             )

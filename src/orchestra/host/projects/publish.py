@@ -54,6 +54,7 @@ class PublishCall:
             async with carried_out(places.data, fetched, checkout, commit, known) as received:
                 summary = await self._examine(received, fetched, commit, warnings)
                 then = await self._what_follows(received, commit, fetched, warnings)
+                then = after_merge.with_replacement(then, fetched)
                 decision = await self.turn.ask(call_id, self._request(commit, then, summary, warnings))
                 if not decision.accepted:
                     raise ToolFailed(f"Nothing was pushed. {decision.text}".strip())
@@ -73,15 +74,14 @@ class PublishCall:
         from orchestra.host.projects import pull_request
 
         pull = await pull_request.present(remote, self.branch)
-        return pull.head.sha if pull and pull.merged_at and pull.base.ref == remote.base else None
+        return pull.commit if pull and pull.state == "merged" and pull.base == remote.base else None
 
     async def _left_behind(self, commit: str) -> list[str]:
         warnings = []
         for folder in folders_of(self.places, self.project.name):
             with suppress(GitFailed):
                 async with entered(self.sandbox, self.places.workspace, folder) as checkout:
-                    if await setup_files.uncommitted(self.places, checkout):
-                        warnings.append(f"{folder}/ has uncommitted work, which is not included.")
+                    warnings += await setup_files.push_warnings(self.places, checkout, self.project, commit)
                     own = [f"refs/heads/{own_branch(agent)}"] if (agent := folder.partition("@")[2]) else []
                     ahead = revisions(["HEAD", *own], [commit])
                     if (await checkout.git("rev-list", "--max-count=1", "--stdin", feed=ahead)).out:
@@ -193,7 +193,7 @@ class PublishCall:
         is_ours = self.project.published or (record and record.published)
         caution = "" if is_ours else " This channel never pushed there, so first ask a human whether that work belongs."
         return ToolFailed(
-            f"Nothing was pushed: the remote's {self.branch} has commits that yours lacks, and a push is never forced. "
+            f"Nothing was pushed: the remote's {self.branch} has commits that yours lacks, which are never replaced. "
             f"Call project_fetch, run `git merge origin/{self.branch}` in {self.project.name}/, and publish again."
             f"{caution}"
         )

@@ -28,11 +28,9 @@ class CheckoutRecord(BaseModel):
     merged: dict[str, str] = {}
     # The tips of the channel's branch that were replaced for that reason, each with its replacement.
     rebuilt: dict[str, str] = {}
-    # The submodules and LFS files of `base_tip` in words (None until examined), and what the channel was told.
+    # The submodules and LFS files of the fetched tips in words (None until examined), and what the channel was told.
     missing: str | None = None
     missing_noted: str = ""
-    # When a fetch was last tried.
-    fetched_at: float = 0
     # The digest of the `setup` that last ran to its end, its output if it failed, and when it ended.
     setup: str = ""
     setup_failure: str | None = None

@@ -14,15 +14,18 @@ from pathlib import PurePath
 
 from orchestra.core.projects import setup_files as rules
 from orchestra.core.projects.remotes import project_of_folder
+from orchestra.core.text.sizes import listed
 from orchestra.git.errors import GitFailed
 from orchestra.host.projects.checkout import SandboxedCheckout, entered
 from orchestra.host.projects.file_walk import FileEntry
-from orchestra.host.projects.ignored_files import fingerprint, made_by_agents, made_by_setup
+from orchestra.host.projects.ignored_files import SetupRun, fingerprint, made_by_agents, made_by_setup
+from orchestra.host.projects.pack_transfer import origin
 from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.records import folders_of
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.state_files import write_whole
 from orchestra.host.tools.safe_paths import folder_of, open_to_read, replacing
+from orchestra.protocol.remotes import ProjectOrder
 
 _SUFFIX = ".setup-files"
 _LIST_BYTES = 256 * 1024 * 1024
@@ -52,22 +55,22 @@ def read(places: ChannelPaths, folder: str) -> SetupFiles:
 
 
 @asynccontextmanager
-async def leaving_out(sandbox: Sandbox, places: ChannelPaths, folder: str, *, is_alone: bool) -> AsyncIterator[None]:
+async def leaving_out(sandbox: Sandbox, places: ChannelPaths, folder: str, run: SetupRun) -> AsyncIterator[None]:
     """Records what the block leaves in a checkout, and undoes its changes to lock files.
 
-    Unless it `is_alone` there, a new file may be an agent's. Then only dependencies and known files are left out.
+    Unless it is alone there, a new file may be an agent's. Then only dependencies and known files are left out.
     """
     before = None
     with suppress(GitFailed):
         async with entered(sandbox, places.workspace, folder) as checkout:
-            before = await _status(checkout, "all")
+            before = run.state_before(places.records / f"{folder}.status-before", await _status(checkout, "all"))
         ours = await asyncio.to_thread(_still_ours, places, folder)
     yield
     if before is None:
         return
     with suppress(GitFailed):
         async with entered(sandbox, places.workspace, folder, writable=True) as checkout:
-            await _record(places, checkout, before, ours, is_alone=is_alone)
+            await _record(places, checkout, before, ours, is_alone=run.is_alone)
         await update_excludes(places, project_of_folder(folder), is_recorded=False)
 
 
@@ -121,9 +124,19 @@ def _write_excludes(places: ChannelPaths, project: str, is_recorded: bool) -> No
                 draft.write(os.fsencode(new))
 
 
-async def uncommitted(places: ChannelPaths, checkout: SandboxedCheckout) -> list[str]:
-    """Returns the paths of a checkout's uncommitted work. A new folder is one path."""
-    return await changed_files(places, checkout, untracked="normal") + await hidden_work(places, checkout)
+async def push_warnings(
+    places: ChannelPaths, checkout: SandboxedCheckout, project: ProjectOrder, commit: str
+) -> list[str]:
+    """Says whether a commit lacks work that is in a checkout, and whether it has a change that only `setup` made."""
+    warnings = []
+    if await changed_files(places, checkout, untracked="normal") or await hidden_work(places, checkout):
+        warnings.append(f"{checkout.folder}/ has uncommitted work, which is not included.")
+    if untouched := await asyncio.to_thread(changed_by_setup, places, checkout.folder):
+        span = f"{origin(project.remote.base or '')}...{commit}"
+        diff = await checkout.git("diff", "--name-only", "-z", "--no-renames", span, "--", most_bytes=_LIST_BYTES)
+        if committed := untouched.intersection(_split(diff.out)).difference(await _status(checkout, "no")):
+            warnings.append(f"The commits include what set-up changed: {listed(sorted(committed))}.")
+    return warnings
 
 
 async def changed_files(places: ChannelPaths, checkout: SandboxedCheckout, *, untracked: str) -> list[str]:

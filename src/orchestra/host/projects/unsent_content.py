@@ -14,7 +14,7 @@ async def require_all_content(received: Path, fetched: Fetched, commit: str, for
     if missing.submodules:
         advice.append("To add a repository's files, run `git rm --cached FOLDER`, move its .git away and add it again.")
     if missing.pointers:
-        advice.append("Commit a large file itself with LFS switched off for it, or leave it to a human.")
+        advice.append("Take it out of every unpublished commit. Commit the file itself without LFS, or ask a human.")
     if advice:
         cause = f"the branch adds or changes {missing}, whose content Orchestra cannot push"
         raise ToolFailed(f"Nothing was pushed: {cause}. {' '.join(advice)}")

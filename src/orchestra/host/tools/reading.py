@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from hashlib import sha256
 
 from orchestra.core.images import image_type
+from orchestra.git.missing_content import is_pointer
 from orchestra.host.attachments import Attachments
 from orchestra.host.documents.convert import Unreadable, bytes_to_text, is_document, page_of
 from orchestra.host.tools.files import Files, lines_of
@@ -15,6 +16,7 @@ from orchestra.protocol.rpc import RpcError
 
 # The texts that are kept while more are read. The newest is kept whatever its size.
 KEPT_CHARS = 20_000_000
+_POINTER = "is only a Git LFS pointer. The file that it stands for is not here."
 
 
 class Reader:
@@ -54,6 +56,8 @@ class Reader:
         head = await asyncio.to_thread(files.head, path)
         if image_type(head) and b"\0" in head:
             raise ToolFailed(f"{path} is an image, so use `view_image`.")
+        if is_pointer(head):
+            return f"[{path} {_POINTER}]\n{await asyncio.to_thread(files.read, arguments)}"
         if not is_document(head, path):
             return await asyncio.to_thread(files.read, arguments)
         data = await asyncio.to_thread(files.content, path)
@@ -81,6 +85,8 @@ class Reader:
 
 
 async def view_image(files: Files, path: str) -> ToolOutcome:
-    if not image_type(data := await asyncio.to_thread(files.content, path)):
+    if is_pointer(data := await asyncio.to_thread(files.content, path)):
+        raise ToolFailed(f"{path} {_POINTER}")
+    if not image_type(data):
         raise ToolFailed(f"{path} is not a PNG, JPEG, GIF, WebP or HEIC image. Save or convert it as PNG.")
     return ToolOutcome("", images=[data])
