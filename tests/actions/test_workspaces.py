@@ -198,6 +198,15 @@ def test_comments_on_a_pull_request_reach_the_agent_in_an_envelope(harness):
     assert [each.kind for each in harness.rows(OutsideSource)] == ["pull_request"]
 
 
+@pytest.mark.parametrize(("ref", "sources"), [("", 0), ("topic", 0), ("pull/7/head", 1), ("a" * 40, 1)])
+def test_only_a_ref_that_anyone_can_write_to_is_outside_text(harness, ref, sources):
+    at_work(harness)
+    harness.submit("a", call := harness.ask_for("a", "project_fetch", project="app", ref=ref))
+    result = ToolResult(call_id=call.id, name=call.name, text="Fetched.")
+    harness.do(tool_calls.report_result, HOST, ResultReport(**harness.about(harness.turn("a")), result=result))
+    assert len(harness.rows(OutsideSource)) == sources
+
+
 def test_a_closed_channels_workspace_is_kept_while_it_holds_work_and_until_a_human_discards_it(harness):
     def released(*left):
         harness.do(workspaces.workspace_released, harness.rows(Generation)[0].channel_id, HOST, list(left))

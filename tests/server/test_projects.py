@@ -8,6 +8,7 @@ import pytest
 from support.agent_session import Sleeper, require_sandbox
 from support.fakes import fake_agent
 from support.fakes.git_server import TOKEN, git
+from support.fakes.provider_formats import chat
 from support.installation import Installation, eventually
 from support.project_team import RemoteHost, team_of
 
@@ -225,7 +226,7 @@ def test_what_a_stopped_setup_made_is_no_work_after_it_has_run_again(ada, team):
     sleeper = Sleeper()
     made = "mkdir .venv deps; touch .venv/pyvenv.cfg deps/library"
     team.register("halfway", setup=f"test -e deps || {{ {made}; {sleeper}; }}")
-    start(ada, "halfway", shell("echo mine > halfway/draft"))
+    start(ada, "halfway", "For the turn that is stopped.", shell("echo mine > halfway/draft"))
     eventually(sleeper.living)
     ada.post("/channels/halfway/stop")
     ada.settled("halfway")
@@ -241,3 +242,29 @@ def test_a_submodule_is_refused_in_a_new_project_but_does_not_keep_an_old_one_fr
     refused = ada.http.post("/projects", json={"name": "newer", "source": team.remote.source, "credential": TOKEN})
     assert refused.status_code == 422 and "main has submodules (library)" in refused.json()["detail"]
     assert ada.patch("/projects/older", credential=f"ada:{TOKEN}", setup="true")["setup"] == "true"
+
+
+def test_a_model_and_a_coding_agent_hear_at_their_turns_how_far_the_base_has_moved(ada, team, model_endpoint):
+    team.register("moved")
+    runners = {
+        "model": {"kind": "model", "model": "openai-compatible:m", "base_url": model_endpoint.url},
+        "echo": {"kind": "acp", "command": fake_agent.command()},
+    }
+
+    def ask(name):
+        model_endpoint.will(chat("Done."))
+        ada.say(name, "go on")
+        assert ada.settled(name)[-1]["state"] == "completed"
+
+    for name, runner in runners.items():
+        ada.post("/agents", handle=name, runner=runner, host="box", permissions=["shell"])
+        ada.channel(name, [name], projects=["moved"])
+        ask(name)
+    team.origin.commit({"one": ""})
+    team.origin.commit({"two": ""})
+    for name in ("model", "model", "echo"):
+        ask(name)
+    news = "moved/ is 2 commits behind origin/main"
+    first, second, third = (request.body["messages"] for request in model_endpoint.requests)
+    assert [str(each).count(news) for each in (first, second, third)] == [0, 1, 1]
+    assert third[: len(second)] == second and news in ada.transcript("echo")[-1][1]

@@ -92,15 +92,15 @@ def test_a_repositorys_skill_follows_its_base_branch_and_not_an_agents_edits(ada
     edit = f"cd lib; sed -i s/heron/planted/ {path}; cp -r .agents/skills/lint .agents/skills/new; git add -A"
     edit += " && git commit -qm Edit && git update-ref refs/remotes/origin/main HEAD && echo edited"
     steps = [call("shell", command=edit), read, "Done."]
-    steps += [read, call("read_skill", name="new"), call("project_fetch", project="lib"), "Done."]
+    steps += [read, call("read_skill", name="new"), "Done."]
     steps += [read, "Done."] * 2
     ada.script("editor", *steps, host="box", permissions=["shell"], approvals="auto")
     with team_of(ada, tmp_path / "remotes", {path: SKILL}) as team:
         team.register("lib")
         ada.channel("editing", ["editor"], projects=["lib"])
         _, (edited, at_once) = ask(ada, "editing")
+        _, (later, new) = ask(ada, "editing")
         team.origin.commit({path: SKILL.replace("heron", "egret")})
-        _, (later, new, _) = ask(ada, "editing")
         _, [fetched] = ask(ada, "editing")
         # As after a restore from a backup.
         shutil.rmtree(ada.host_data / "mirrors")

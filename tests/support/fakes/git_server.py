@@ -49,7 +49,7 @@ class Origin:
                 (self._clone / name).write_text(text)
         git(self._clone, "add", ".")
         git(self._clone, "commit", "-m", f"Change {', '.join(files)}")
-        git(self._clone, "push", self.path, f"HEAD:refs/heads/{branch}")
+        git(self._clone, "push", self.path.as_uri(), f"HEAD:refs/heads/{branch}")
         return git(self._clone, "rev-parse", "HEAD")
 
     def merge(self, branch, how="squash"):
@@ -72,7 +72,7 @@ class Origin:
     def add_lfs_file(self, name, branch="main"):
         require_lfs()
         self._start_from(branch)
-        git(self._clone, "lfs", "install", "--local", "--skip-repo")
+        git(self._clone, "lfs", "install", "--local")
         git(self._clone, "lfs", "track", name)
         self.commit({name: "The real content"}, branch)
 

@@ -18,7 +18,7 @@ class Source:
     def __str__(self) -> str:
         return {
             "webhook": f"a post by the webhook {self.name}",
-            "pull_request": "a pull request's comments",
+            "pull_request": "a pull request's comments or commits",
             "issue": "an issue",
             "web": "a web page",
             "monitor": "a WebSocket that a monitor read",
