@@ -79,3 +79,19 @@ async def test_a_card_names_a_change_of_setup_that_was_committed(site):
     await agent.output("git -C app commit -qam Everything")
     await agent.call("publish", project="app", title="Fix")
     assert "The commits include what set-up changed: .gitignore." in site.cards[-1]
+
+
+async def test_an_edit_is_work_in_a_worktree_whose_setup_found_the_file_ignored_already(site):
+    await site.agent("ann", setup="touch settings other", checkouts="per-agent")
+    bob = await site.agent("bob", setup="touch settings other", checkouts="per-agent")
+    assert await uncommitted(site) == []
+    await bob.output("echo mine > app@bob/settings")
+    assert await uncommitted(site) == ["settings"]
+
+
+async def test_a_base_that_adds_a_file_of_setup_does_not_overwrite_an_edit_of_it(site):
+    agent = await site.agent(setup="touch settings")
+    await agent.output("echo mine > app/settings")
+    site.origin.commit({"settings": "theirs"})
+    assert "1 commit behind" in (await agent.call("project_fetch", project="app")).text
+    assert await agent.output("cat app/settings") == "mine"

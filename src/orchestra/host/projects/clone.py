@@ -71,6 +71,8 @@ async def refresh(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder)
     """Fetches the remote, and updates the checkout's origin/ branches and its record. No file changes."""
     base, branch = project.remote.base or "", branch_of(places.channel)
     fetched = await mirror.fetch(places.data, project.remote, branch)
+    # A merge may follow, and git overwrites an ignored file without asking.
+    await setup_files.update_excludes(places, project.name)
     async with entered(sandbox, places.workspace, project.name, writable=True) as checkout:
         await carry_in(places.data, fetched, checkout, base, branch)
     missing = str(await missing_content.in_commits(fetched.mirror, *fetched.tips))
@@ -90,6 +92,7 @@ def missing_in(places: ChannelPaths, project: str) -> str:
 
 async def catch_up(sandbox: Sandbox, places: ChannelPaths, project: str, commit: str) -> bool:
     """Moves the channel's branch forward to a fetched commit, if it has no work that the commit lacks."""
+    await setup_files.update_excludes(places, project)
     async with entered(sandbox, places.workspace, project, writable=True) as checkout:
         current = (await checkout.git("symbolic-ref", "--quiet", "HEAD", check=False)).text
         if current != f"refs/heads/{branch_of(places.channel)}" or await checkout.commits("HEAD") == [commit]:

@@ -21,7 +21,7 @@ from orchestra.host.projects.file_walk import FileEntry
 from orchestra.host.projects.ignored_files import SetupRun, fingerprint, made_by_agents, made_by_setup
 from orchestra.host.projects.pack_transfer import origin
 from orchestra.host.projects.paths import ChannelPaths, lock_on
-from orchestra.host.projects.records import folders_of
+from orchestra.host.projects.records import folders_of, read_record
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.state_files import write_whole
 from orchestra.host.tools.safe_paths import folder_of, open_to_read, replacing
@@ -71,7 +71,7 @@ async def leaving_out(sandbox: Sandbox, places: ChannelPaths, folder: str, run: 
     with suppress(GitFailed):
         async with entered(sandbox, places.workspace, folder, writable=True) as checkout:
             await _record(places, checkout, before, ours, is_alone=run.is_alone)
-        await update_excludes(places, project_of_folder(folder), is_recorded=False)
+        await update_excludes(places, project_of_folder(folder))
 
 
 async def _record(
@@ -98,22 +98,21 @@ async def _record(
     write_whole(places.records / f"{folder}{_SUFFIX}", json.dumps(asdict(found)))
 
 
-async def update_excludes(places: ChannelPaths, project: str, *, is_recorded: bool = True) -> None:
-    """Writes the `info/exclude` that a project's clone and worktrees share. It starts no program.
-
-    Until the fingerprints of a run are recorded, its files cannot be told from work.
-    """
+async def update_excludes(places: ChannelPaths, project: str) -> None:
+    """Writes the `info/exclude` that a project's clone and worktrees share. It starts no program."""
     async with lock_on(places.records / f"{project}{_SUFFIX}"):
         with suppress(OSError):
-            await asyncio.to_thread(_write_excludes, places, project, is_recorded)
+            await asyncio.to_thread(_write_excludes, places, project)
 
 
-def _write_excludes(places: ChannelPaths, project: str, is_recorded: bool) -> None:
+def _write_excludes(places: ChannelPaths, project: str) -> None:
     lists = {folder: read(places, folder) for folder in folders_of(places, project)}
+    # Until the fingerprints of a run are recorded, its files cannot be told from work.
+    settled = [folder for folder in lists if not ((record := read_record(places, folder)) and record.setup == "begun")]
     lines = rules.patterns(
         {folder for each in lists.values() for folder in each.dependencies},
         {entry for each in lists.values() for entry in each.entries},
-        sorted({path for folder in lists if is_recorded for path in _rewritten(places, folder)}),
+        sorted({path for folder in settled for path in _rewritten(places, folder)}),
     )
     with folder_of(places.workspace, [project, ".git", "info"], create=bool(lines)) as info:
         old = ""
@@ -171,7 +170,9 @@ def _still_ours(places: ChannelPaths, folder: str) -> SetupFiles:
 
 
 def _rewritten(places: ChannelPaths, folder: str) -> list[str]:
-    if not (entries := read(places, folder).entries):
+    """Worktrees share their patterns, so the entries of each hide files in all."""
+    siblings = folders_of(places, project_of_folder(folder))
+    if not (entries := sorted({entry for each in siblings for entry in read(places, each).entries})):
         return []
     root = places.workspace.relative_to(places.data) / folder
     found = made_by_agents(places, (root / entry for entry in entries), made_by_setup(places))
