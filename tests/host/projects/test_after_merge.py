@@ -134,6 +134,17 @@ async def test_the_forge_knows_of_a_squash_that_changed_the_work(site):
     assert proposed(site) == (["coder: Next"], ["answer.txt"])
 
 
+async def test_a_forge_that_gives_a_newer_commit_as_the_merged_one_loses_nothing(site):
+    agent = await published(site, on_github=True)
+    site.origin.git("update-ref", "refs/pull/1/head", BRANCH)
+    site.origin.merge(BRANCH)
+    theirs = site.origin.commit({"theirs": ""}, BRANCH)
+    [pull] = site.github.pulls
+    pull |= {"state": "closed", "merged_at": "2030-01-02T03:04:05Z", "head": pull["head"] | {"sha": theirs}}
+    await agent.output(NEXT)
+    assert "has commits that yours lacks" in (await publish(agent)).text and site.origin.tips[BRANCH] == theirs
+
+
 async def test_agents_worktrees_follow_with_their_own_commits(site):
     ann = await site.agent("ann", checkouts="per-agent")
     hand_in = f"cd app@ann; git merge -q {BRANCH}; git -C ../app merge -q --ff-only agents/ann"

@@ -4,12 +4,13 @@ The base has their changes but not the commits, so the next pull request would l
 still end in them. That is the one case in which a push replaces a branch, and then only if it is still at that commit.
 """
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from orchestra.core.projects.remotes import branch_of, own_branch
+from orchestra.git import transfers
 from orchestra.git.errors import GitFailed
+from orchestra.git.forges.addresses import has_api
 from orchestra.git.run import run_git
 from orchestra.host.projects import clone, merged_commits, mirror
 from orchestra.host.projects.checkout import SandboxedCheckout, entered
@@ -20,24 +21,19 @@ from orchestra.host.projects.rebuild import Rebuilder, move_branch
 from orchestra.host.projects.records import CheckoutRecord, amending, folders_of, read_record
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
-from orchestra.protocol.remotes import ProjectOrder
+from orchestra.protocol.remotes import ProjectOrder, Remote
 
 
 class Blocked(ToolFailed):
     """The branch holds merged commits, and the agent has to do something before they can be taken off."""
 
 
-async def fetch_for_push(
-    sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder, ask_forge: Callable[[], Awaitable[str | None]]
-) -> tuple[mirror.Fetched, str]:
-    """Fetches, and takes merged commits off the branch. Returns the remote's state, and what to tell the agent.
-
-    `ask_forge` returns the last commit of the branch's pull request, if that was merged into the base.
-    """
+async def fetch_for_push(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -> tuple[mirror.Fetched, str]:
+    """Fetches, and takes merged commits off the branch. Returns the remote's state, and what to tell the agent."""
     if not _published(places, project):
         return await mirror.fetch(places.data, project.remote, branch_of(places.channel)), ""
     # Ask first and fetch second, or the base may lack the merge.
-    merged_head = await ask_forge()
+    merged_head = await _merged_head(project.remote, branch_of(places.channel))
     async with lock_on(places.workspace / project.name):
         fetched = await clone.refresh(sandbox, places, project)
         try:
@@ -121,6 +117,20 @@ async def drop_merged(
 
 def is_merged(places: ChannelPaths, project: ProjectOrder, commit: str | None) -> bool:
     return commit in _record(places, project).merged
+
+
+async def _merged_head(remote: Remote, branch: str) -> str | None:
+    """Returns the last commit of the branch's pull request, if the forge says that it was merged into the base."""
+    if not has_api(remote):
+        return None
+    from orchestra.host.projects import pull_request
+
+    pull = await pull_request.present(remote, branch)
+    if not (pull and pull.state == "merged" and pull.base == remote.base):
+        return None
+    # Gitea's API gives the branch's present tip, which may be newer than the merge. The pull request's ref stays.
+    kept = await transfers.find_ref(remote, [f"refs/{kind}/{pull.number}/head" for kind in ("pull", "merge-requests")])
+    return kept[1] if kept else pull.commit
 
 
 async def _note_merges(

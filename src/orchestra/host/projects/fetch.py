@@ -46,8 +46,11 @@ async def fetch_ref(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrde
     Returns an empty string for the base and the channel's branch, which are left to `fetch_base`.
     """
     remote, name = project.remote, project.name
-    full = ref.lower() if refs.is_commit_id(ref) else await transfers.find_ref(remote, refs.remote_names(ref))
-    if full is None:
+    if refs.is_commit_id(ref):
+        full = ref.lower()
+    elif found := await transfers.find_ref(remote, refs.remote_names(ref)):
+        full = found[0]
+    else:
         raise ToolFailed(f"The remote has no branch, tag or ref {ref!r}. A commit needs its whole id.")
     if full in (f"refs/heads/{remote.base}", f"refs/heads/{branch_of(places.channel)}"):
         return ""

@@ -44,7 +44,7 @@ class PublishCall:
 
     async def run(self, call_id: str) -> str:
         name, places = self.project.name, self.places
-        fetched, rebuilt = await after_merge.fetch_for_push(self.sandbox, places, self.project, self._merged_head)
+        fetched, rebuilt = await after_merge.fetch_for_push(self.sandbox, places, self.project)
         known = record.remote_tips if (record := read_record(places, name)) else []
         async with entered(self.sandbox, places.workspace, name) as checkout:
             [commit] = await checkout.commits(f"refs/heads/{self.branch}")
@@ -66,15 +66,6 @@ class PublishCall:
             async with entered(self.sandbox, places.workspace, name, writable=True) as checkout:
                 await checkout.git("update-ref", "--no-deref", origin(self.branch), commit)
         return "\n".join(filter(None, [rebuilt, f"Pushed {commit[:8]} to {self.branch}.", outcome, *warnings]))
-
-    async def _merged_head(self) -> str | None:
-        """Returns the last commit of the branch's pull request, if the forge says that it was merged into the base."""
-        if not has_api(remote := self.project.remote):
-            return None
-        from orchestra.host.projects import pull_request
-
-        pull = await pull_request.present(remote, self.branch)
-        return pull.commit if pull and pull.state == "merged" and pull.base == remote.base else None
 
     async def _left_behind(self, commit: str) -> list[str]:
         warnings = []
