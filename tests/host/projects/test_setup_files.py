@@ -95,3 +95,9 @@ async def test_a_base_that_adds_a_file_of_setup_does_not_overwrite_an_edit_of_it
     site.origin.commit({"settings": "theirs"})
     assert "1 commit behind" in (await agent.call("project_fetch", project="app")).text
     assert await agent.output("cat app/settings") == "mine"
+
+
+async def test_a_real_virtual_environment_does_not_hide_an_edit(site):
+    agent = await site.agent(setup="python3 -m venv --without-pip .venv; touch .venv/lib/{1..600}")
+    await agent.output("cd app; test -f .venv/lib/600; echo forty-two > answer.txt")
+    assert await uncommitted(site) == ["answer.txt"]
