@@ -4,12 +4,12 @@ Each appears by one rename, so none is left half made.
 """
 
 import os
-import time
 import uuid
 
 from orchestra.core.projects.remotes import branch_of, own_branch, own_folder
+from orchestra.git import missing_content
 from orchestra.git.run import run_git
-from orchestra.host.projects import mirror, shared_objects
+from orchestra.host.projects import mirror, setup_files, shared_objects
 from orchestra.host.projects.checkout import entered
 from orchestra.host.projects.pack_transfer import carry_in, origin
 from orchestra.host.projects.paths import ChannelPaths
@@ -56,11 +56,10 @@ async def clone(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -
             await checkout.git("reset", "--quiet", "--hard", ours or fetched.base)
         for folder in ("hooks", "info"):
             (repository / folder).mkdir(exist_ok=True)
-        record = CheckoutRecord(
-            clone=uuid.uuid4().hex, source=project.remote.source, base=base, published=published, fetched_at=time.time()
-        )
+        record = CheckoutRecord(clone=uuid.uuid4().hex, source=project.remote.source, base=base, published=published)
         record.borrows, record.base_tip = bool(borrowed), fetched.base
         record.saw(fetched.base, ours)
+        record.missing = str(await missing_content.in_commits(fetched.mirror, *fetched.tips))
         places.workspace.mkdir(mode=0o700, exist_ok=True)
         aside = _move_aside(places, name)
         write_record(places, name, record)
@@ -72,23 +71,33 @@ async def refresh(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder)
     """Fetches the remote, and updates the checkout's origin/ branches and its record. No file changes."""
     base, branch = project.remote.base or "", branch_of(places.channel)
     fetched = await mirror.fetch(places.data, project.remote, branch)
+    # A merge may follow, and git overwrites an ignored file without asking.
+    await setup_files.update_excludes(places, project.name)
     async with entered(sandbox, places.workspace, project.name, writable=True) as checkout:
         await carry_in(places.data, fetched, checkout, base, branch)
+    missing = str(await missing_content.in_commits(fetched.mirror, *fetched.tips))
     with amending(places, project.name) as record:
+        record.missing = missing
         if record.is_moved(project.remote.source):
-            record.published, record.remote_tips = None, []
+            record.published, record.remote_tips, record.fetched_refs, record.merged = None, [], {}, {}
         record.source, record.base, record.base_tip = project.remote.source, base, fetched.base
         record.saw(*fetched.tips)
     return fetched
 
 
+def missing_in(places: ChannelPaths, project: str) -> str:
+    """Names the submodules and LFS files that the base or the remote's branch had at the last fetch, if any."""
+    return (record.missing or "") if (record := read_record(places, project)) else ""
+
+
 async def catch_up(sandbox: Sandbox, places: ChannelPaths, project: str, commit: str) -> bool:
     """Moves the channel's branch forward to a fetched commit, if it has no work that the commit lacks."""
+    await setup_files.update_excludes(places, project)
     async with entered(sandbox, places.workspace, project, writable=True) as checkout:
-        status = await checkout.git("status", "--porcelain=v2", "--branch", "--untracked-files=no", check=False)
-        lines = status.text.split("\n")
-        is_idle = f"# branch.head {branch_of(places.channel)}" in lines and all(line[:1] == "#" for line in lines)
-        if not is_idle or f"# branch.oid {commit}" in lines:
+        current = (await checkout.git("symbolic-ref", "--quiet", "HEAD", check=False)).text
+        if current != f"refs/heads/{branch_of(places.channel)}" or await checkout.commits("HEAD") == [commit]:
+            return False
+        if await setup_files.changed_files(places, checkout, untracked="no"):
             return False
         await checkout.git("merge", "--quiet", "--ff-only", "--no-verify-signatures", commit, check=False)
         return await checkout.commits("HEAD") == [commit]

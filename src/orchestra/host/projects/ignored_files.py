@@ -5,10 +5,12 @@ Each file that `setup` makes is recorded by a fingerprint of its path, size and 
 
 import asyncio
 import hashlib
+import json
 import os
 import stat
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from orchestra.git.errors import GitFailed
@@ -23,23 +25,44 @@ MADE_SUFFIX = ".made"
 _TOOLS_FOLDERS = ("go",)
 
 
+@dataclass(frozen=True)
+class SetupRun:
+    # No agent or job can write to the checkout meanwhile.
+    is_alone: bool
+    # The last run was stopped, or its host died. No agent has had a turn there since.
+    is_resumed: bool
+
+    def state_before(self, kept_at: Path, present: Collection[str]) -> set[str]:
+        """Returns the `present` state, or if the run is resumed, the one that was kept when it first began."""
+        if self.is_alone and self.is_resumed:
+            with suppress(OSError, ValueError):
+                return set(json.loads(kept_at.read_bytes()))
+        if self.is_alone:
+            write_whole(kept_at, json.dumps(list(present)))
+        else:
+            kept_at.unlink(missing_ok=True)
+        return set(present)
+
+
 @asynccontextmanager
-async def recording_setup(sandbox: Sandbox, places: ChannelPaths, folder: str) -> AsyncIterator[None]:
+async def recording_setup(sandbox: Sandbox, places: ChannelPaths, folder: str, run: SetupRun) -> AsyncIterator[None]:
     """Records the files that appear or change during the block as made by `setup`.
 
     If git cannot list them, they count as agents' work.
     """
 
-    async def fingerprints() -> set[str] | None:
+    async def fingerprints(*, or_untracked: bool) -> set[str] | None:
         with suppress(GitFailed):
             async with entered(sandbox, places.workspace, folder) as checkout:
-                paths = [*await ignored_paths(places, checkout), *home_paths(places)]
+                paths = [*await ignored_paths(places, checkout, or_untracked=or_untracked), *home_paths(places)]
             return await asyncio.to_thread(lambda: {fingerprint(entry) for entry in _files(places, paths)} - {""})
         return None
 
-    before = await fingerprints()
+    # An agent's new file stays its own, even if it is ignored from now on.
+    if (before := await fingerprints(or_untracked=True)) is not None:
+        before = run.state_before(places.records / f"{folder}.fingerprints-before", before)
     yield
-    if before is not None and (after := await fingerprints()) is not None:
+    if before is not None and (after := await fingerprints(or_untracked=False)) is not None:
         made = (after - before) | (after & made_by_setup(places))
         write_whole(places.records / f"{folder}{MADE_SUFFIX}", "\n".join(made))
 
@@ -55,12 +78,15 @@ def fingerprint(entry: FileEntry) -> str:
     return hashlib.blake2b(os.fsencode(facts), digest_size=8).hexdigest()
 
 
-async def ignored_paths(places: ChannelPaths, checkout: SandboxedCheckout) -> list[PurePath]:
+async def ignored_paths(
+    places: ChannelPaths, checkout: SandboxedCheckout, *, or_untracked: bool = False
+) -> list[PurePath]:
     """Returns the files and whole folders that git ignores, as paths from the data folder."""
     command = ("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all")
     status = await checkout.git(*command, "--ignore-submodules=all", most_bytes=64 * 1024 * 1024)
     root = (places.workspace / checkout.folder).relative_to(places.data)
-    return [root / os.fsdecode(line[3:]) for line in status.out.split(b"\0") if line.startswith(b"!! ")]
+    kinds = (b"!! ", b"?? ") if or_untracked else (b"!! ",)
+    return [root / os.fsdecode(line[3:]) for line in status.out.split(b"\0") if line.startswith(kinds)]
 
 
 def home_paths(places: ChannelPaths) -> list[PurePath]:
