@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from orchestra.core.automation import retry_wait
 from orchestra.core.errors import Invalid
-from orchestra.core.webhooks.bodies import text_of
+from orchestra.core.webhooks.bodies import read_post
 from orchestra.schemas.cron import check_cron, check_time_zone, describe_cron, runs_after
 from orchestra.text.webhook_requests import WebhookEvent, body_of, signed_headers
 
@@ -62,6 +62,10 @@ def test_whatever_cron_is_accepted_has_words_and_a_next_run(time, day, month, we
     else:
         assert describe_cron(cron)
         assert next(runs_after(cron, "UTC", NOW)) > NOW
+
+
+def text_of(body, content_type):
+    return read_post(body, {"content-type": content_type}).text
 
 
 def test_a_time_zone_is_read_in_any_case_and_a_city_gets_a_hint():
@@ -123,7 +127,7 @@ def test_a_slack_message_gives_all_its_words_and_shows_where_its_links_go():
     assert text_of(json.dumps(message).encode(), JSON).split("\n") == lines
 
 
-def test_other_json_arrives_whole():
+def test_other_json_arrives_whole_if_it_is_short():
     alert = {"text": "Disk full", "host": "büro", "free": 0}
     assert json.loads(text_of(json.dumps(alert).encode(), JSON)) == alert
     assert text_of(b"{not json} \x00", "text/plain") == "{not json} \ufffd"

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from orchestra.core.webhooks.bodies import text_of
+from orchestra.core.webhooks.bodies import read_post
 
 
 def lines(**message):
-    return text_of(json.dumps(message).encode(), "application/json").split("\n")
+    return read_post(json.dumps(message).encode(), {"content-type": "application/json"}).text.split("\n")
 
 
 def plain(text):

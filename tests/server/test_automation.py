@@ -30,7 +30,7 @@ def test_a_program_posts_with_the_secret_alone_and_is_told_each_limit(team):
     assert (first.status_code, first.json() | {"repeated": True}) == (200, again.json())
     assert [program.get("/me").status_code, bob.http.post("/hooks", content="Red").status_code] == [401, 401]
     too_large = program.post("/hooks", content="x" * (limits.WEBHOOK_BYTES + 1))
-    assert (too_large.status_code, "64 KiB" in too_large.text) == (413, True)
+    assert (too_large.status_code, "5 MiB" in too_large.text) == (413, True)
     too_fast = eventually(lambda: (answer := program.post(hook["url"], content="Red")).is_error and answer)
     assert (too_fast.status_code, too_fast.headers["Retry-After"] in ("1", "2")) == (429, True)
     assert set(bob.transcript("builds")) == {("system", "Red")}

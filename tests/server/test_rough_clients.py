@@ -122,7 +122,7 @@ def test_too_much_is_refused_before_it_has_all_been_sent(team, rough):
     for path, most, named in (
         (f"{ROOM}/messages", limits.BODY_BYTES, b"1 MiB"),
         (f"{ROOM}/attachments?name=a", limits.ATTACHMENT_BYTES, b"25 MiB"),
-        (f"/api/v1/hooks/{hook}", limits.WEBHOOK_BYTES, b"64 KiB"),
+        (f"/api/v1/hooks/{hook}", limits.WEBHOOK_BYTES, b"5 MiB"),
         ("/sign-in", limits.BODY_BYTES, b"1 MiB"),
     ):
         announced = rough.send(f"POST {path}", {"Content-Length": most + 1})

@@ -4,13 +4,13 @@
 left alone, and so is what was changed or deleted elsewhere, unless the file is applied by force.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from orchestra.actions.agents.settings import change_agent, create_agent, require_shared_workspaces
-from orchestra.actions.automation import remove
+from orchestra.actions.automation import A, remove
 from orchestra.actions.budgets import record_prices
 from orchestra.actions.channels.other_channels import require_readable
 from orchestra.actions.channels.settings import create_channel, update_channel
@@ -20,6 +20,7 @@ from orchestra.actions.projects import changed_spec, remote_to_check, save_proje
 from orchestra.actions.providers import change_provider, create_provider
 from orchestra.actions.schedules import create_schedule, update_schedule
 from orchestra.actions.skills.crew_files import apply_skill
+from orchestra.actions.webhooks.crew_files import WebhookAddresses, apply_incoming, apply_outgoing
 from orchestra.core.crew_file_merge import Merge
 from orchestra.core.crew_file_values import Secret, plain
 from orchestra.core.errors import Invalid, Refusal
@@ -31,17 +32,29 @@ from orchestra.queries.directory import channel_fields, humans
 from orchestra.queries.providers import models_in_use
 from orchestra.queries.skills.versions import newest_version
 from orchestra.queries.spending.blind_spots import agent_warnings
-from orchestra.schemas.automation import ScheduleSpec
+from orchestra.schemas.automation import IncomingTable, OutgoingTable, ScheduleSpec
 from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec
 from orchestra.schemas.skills import SkillSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, AppliedSettings, Channel, Project, Provider, Schedule
+from orchestra.store.tables import (
+    Agent,
+    AppliedSettings,
+    Channel,
+    IncomingWebhook,
+    OutgoingWebhook,
+    Project,
+    Provider,
+    Schedule,
+)
+from orchestra.store.tables.automation import Automation
 from orchestra.store.tables.directory import Kind
 from orchestra.store.vault import Vault
 from orchestra.text.crew_files import FORCE_HINT, KEPT_HEADING, kept_line, merge_lines
+
+S = TypeVar("S", bound=ScheduleSpec | IncomingTable | OutgoingTable)
 
 
 @dataclass(frozen=True)
@@ -84,6 +97,7 @@ def apply_crew_file(
     force: bool = False,
     dry_run: bool = False,
     has_price: Mapping[str, bool] | None = None,
+    addresses: WebhookAddresses | None = None,
 ) -> list[str]:
     """Applies a crew file, and returns the lines of a report.
 
@@ -92,7 +106,7 @@ def apply_crew_file(
     A dry run makes the same writes, so that it meets the same refusals, and then raises `DryRun`.
     """
     ctx.lock_directory()
-    applying = _Applying(ctx, Merger(ctx.db, ctx.vault, crew, force), dry_run)
+    applying = _Applying(ctx, Merger(ctx.db, ctx.vault, crew, force), dry_run, addresses or WebhookAddresses())
     try:
         applying.crew(crew, projects)
     except Refusal as refusal:
@@ -114,8 +128,8 @@ def apply_crew_file(
 class _Applying:
     """Writes the merged settings of one crew file, and collects the lines of the report."""
 
-    def __init__(self, ctx: ActionContext, merger: Merger, dry_run: bool) -> None:
-        self._ctx, self._merger, self._dry_run = ctx, merger, dry_run
+    def __init__(self, ctx: ActionContext, merger: Merger, dry_run: bool, addresses: WebhookAddresses) -> None:
+        self._ctx, self._merger, self._dry_run, self._addresses = ctx, merger, dry_run, addresses
         self.lines: list[str] = []
         # A line for each thing so far that `--force` would overwrite.
         self.kept: list[str] = []
@@ -183,6 +197,9 @@ class _Applying:
                 channel = self.channel(spec)
             if channel:
                 self.schedules(channel, crew.schedules.get(spec.name, []))
+                ins, outs, merger = crew.incoming.get(spec.name, []), crew.outgoing.get(spec.name, []), self._merger
+                self.webhooks(channel, IncomingWebhook, "incoming_webhook", ins, merger.incoming, apply_incoming)
+                self.webhooks(channel, OutgoingWebhook, "outgoing_webhook", outs, merger.outgoing, apply_outgoing)
         # A channel may read one that comes later in the file.
         for channel in db.find(Channel, name=names):
             with prefix_refusals(f"channels.{channel.name}"):
@@ -206,14 +223,9 @@ class _Applying:
         return channel
 
     def schedules(self, channel: Channel, specs: list[ScheduleSpec]) -> None:
-        ctx, prefix = self._ctx, f"{channel.name}/"
-        known = {row.name: row for row in ctx.db.find(Schedule, channel_id=channel.id)}
-        recorded = [row.name for row in ctx.db.find(AppliedSettings, kind="schedule") if row.name.startswith(prefix)]
-        for name in sorted({name.removeprefix(prefix) for name in recorded} - {spec.name for spec in specs}):
-            self._drop_schedule(channel, name, known.get(name))
-        for spec in specs:
+        ctx = self._ctx
+        for spec, name, old in self._listed(channel, Schedule, "schedule", specs):
             with prefix_refusals(f"channels.{channel.name}.schedules.{spec.name}"):
-                old, name = known.get(spec.name), prefix + spec.name
                 if (merge := self._noted("schedule", name, self._merger.schedule(name, spec, old))) is None:
                     continue
                 if old is None:
@@ -224,18 +236,50 @@ class _Applying:
                     schedule = old
                 self._record("schedule", name, merge, old, schedule)
 
-    def _drop_schedule(self, channel: Channel, name: str, schedule: Schedule | None) -> None:
-        """Deletes a schedule that the file created and no longer has, since it would otherwise go on spending."""
+    def webhooks(
+        self,
+        channel: Channel,
+        table: type[A],
+        kind: Kind,
+        specs: Sequence[S],
+        merged: Callable[[str, S, A | None], Merge | None],
+        write: Callable[[ActionContext, str, S, A | None, dict[str, Any], WebhookAddresses], tuple[A, str]],
+    ) -> None:
+        for spec, name, old in self._listed(channel, table, kind, specs):
+            with prefix_refusals(f"channels.{channel.name}.{kind}s.{spec.name}"):
+                if (merge := self._noted(kind, name, merged(name, spec, old))) is None:
+                    continue
+                if ("url",) in merge.missing:
+                    self.lines.append(f"{kind} {name}: not created, because no url is stored. Give it one")
+                    continue
+                webhook, news = write(self._ctx, channel.name, spec, old, _revealed(merge.values), self._addresses)
+                self._record(kind, name, merge, old, webhook)
+                # A secret that a dry run made would never work.
+                self.lines += [f"  {news}"] if news and not self._dry_run else []
+
+    def _listed(
+        self, channel: Channel, table: type[A], kind: Kind, specs: Sequence[S]
+    ) -> list[tuple[S, str, A | None]]:
+        """Returns each schedule or webhook of a file with its full name and row, and drops those that it has lost."""
+        db, prefix = self._ctx.db, f"{channel.name}/"
+        known = {row.name: row for row in db.find(table, channel_id=channel.id)}
+        recorded = [row.name for row in db.find(AppliedSettings, kind=kind) if row.name.startswith(prefix)]
+        for name in sorted({name.removeprefix(prefix) for name in recorded} - {spec.name for spec in specs}):
+            self._drop(channel, table, kind, name, known.get(name))
+        return [(spec, prefix + spec.name, known.get(spec.name)) for spec in specs]
+
+    def _drop(self, channel: Channel, table: type[A], kind: Kind, name: str, row: A | None) -> None:
+        """Deletes a schedule or webhook that the file created and no longer has, or it would go on spending."""
         full_name = f"{channel.name}/{name}"
-        if schedule and schedule.applied:
-            edited = changed_by_people(self._ctx.db, "schedule", full_name) - {"paused", "set_by"}
+        if row and row.applied:
+            edited = changed_by_people(self._ctx.db, kind, full_name) - {"paused", "set_by"}
             if edited and not self._merger.force:
                 fields = ", ".join(sorted(edited))
-                self._keep(f"schedule {full_name}: not deleted, because it was changed elsewhere ({fields})")
+                self._keep(f"{kind} {full_name}: not deleted, because it was changed elsewhere ({fields})")
                 return
-            remove(self._ctx, OPERATOR, channel.name, Schedule, name)
-            self.lines.append(f"schedule {full_name}: deleted")
-        self._ctx.db.delete(AppliedSettings, kind="schedule", name=full_name)
+            remove(self._ctx, OPERATOR, channel.name, table, name)
+            self.lines.append(f"{kind} {full_name}: deleted")
+        self._ctx.db.delete(AppliedSettings, kind=kind, name=full_name)
 
     def _noted(self, kind: Kind, name: str, merge: Merge | None) -> Merge | None:
         """Records the values that a merge keeps, and returns the merge, which is None for a thing deleted elsewhere.
@@ -253,7 +297,7 @@ class _Applying:
         self.kept.append(line)
 
     def _record(
-        self, kind: Kind, name: str, merge: Merge, old: object, row: Agent | Channel | Project | Schedule
+        self, kind: Kind, name: str, merge: Merge, old: object, row: Agent | Channel | Project | Automation
     ) -> None:
         self._ctx.db.update(row, applied=sorted(merge.base))
         self._record_base(kind, name, merge, is_new=old is None)

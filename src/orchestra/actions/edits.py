@@ -170,7 +170,8 @@ def edit_schedule(ctx: ActionContext, caller: Caller, channel: str, name: str, e
 
 
 def edit_incoming(ctx: ActionContext, caller: Caller, channel: str, name: str, edit: Edit) -> IncomingWebhook:
-    changes = edit.over(_stored(ctx, caller, channel, IncomingWebhook, name, IncomingSpec.model_fields))
+    fields = IncomingSpec.model_fields.keys() - {"signing_secret"}
+    changes = edit.over(_stored(ctx, caller, channel, IncomingWebhook, name, fields))
     return incoming_changes.update_incoming(ctx, caller, channel, name, changes)
 
 

@@ -10,17 +10,19 @@ from pathlib import Path
 from orchestra.actions.context import Actions
 from orchestra.actions.crew_files import DryRun, ProjectPlan, apply_crew_file, plan_projects, prefix_refusals
 from orchestra.actions.people import accounts, admin_status
+from orchestra.actions.webhooks.crew_files import WebhookAddresses
 from orchestra.api.server import sign_in_link
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import OPERATOR
 from orchestra.git.check_remote import check_remote
+from orchestra.orchestrator.loops.schedules_and_webhooks import is_internal
 from orchestra.orchestrator.price_lookup import look_up_prices
 from orchestra.protocol import DEFAULT_URL
-from orchestra.queries.crew_files.current_settings import installation_settings
+from orchestra.queries.crew_files.current_settings import installation_settings, new_outgoing_urls
 from orchestra.queries.people.accounts import tokens_of
 from orchestra.queries.spending.blind_spots import models_to_look_up
-from orchestra.schemas.crew_file import read_crew_file
+from orchestra.schemas.crew_file import CrewFile, read_crew_file
 from orchestra.schemas.people import Disabling, NewToken
 from orchestra.schemas.specs import HumanSpec
 from orchestra.schemas.validation_errors import validated
@@ -97,8 +99,9 @@ def apply(data: Path | None, file: Path, *, force: bool = False, dry_run: bool =
             unchecked = [plan.spec for plan in plans if plan.remote and plan.spec.check_on]
             notes = [f"project {spec.name}: not checked, since only {spec.check_on} reaches it" for spec in unchecked]
             prices = look_up_prices(actions.database.read_now(models_to_look_up, crew))
+            addresses = _webhook_addresses(data, actions, crew)
             lines = actions.run_from_command(
-                apply_crew_file, crew, plans, force=force, dry_run=dry_run, has_price=prices
+                apply_crew_file, crew, plans, force=force, dry_run=dry_run, has_price=prices, addresses=addresses
             )
             return lines + notes
         except DryRun as run:
@@ -130,6 +133,15 @@ def _checked(plan: ProjectPlan) -> ProjectPlan:
         return replace(plan, spec=plan.spec.model_copy(update={"base": verdict.base}))
 
 
+def _webhook_addresses(data: Path | None, actions: Actions, crew: CrewFile) -> WebhookAddresses:
+    internal = set()
+    for place, url in actions.database.read_now(new_outgoing_urls, actions.vault, crew).items():
+        with prefix_refusals(place):
+            if asyncio.run(is_internal(url, load_settings(data), OPERATOR)):
+                internal.add(url)
+    return WebhookAddresses(_server_url(data, actions), internal)
+
+
 @contextmanager
 def _opened(data: Path | None) -> Iterator[Actions]:
     actions = Actions.open(load_settings(data))
@@ -138,5 +150,9 @@ def _opened(data: Path | None) -> Iterator[Actions]:
 
 
 def _link(data: Path | None, actions: Actions, token: str) -> str:
+    return sign_in_link(_server_url(data, actions), token)
+
+
+def _server_url(data: Path | None, actions: Actions) -> str:
     last_served = actions.database.read_now(lambda db: db.one(Installation, id=1).url)
-    return sign_in_link(load_settings(data).public_url or last_served or DEFAULT_URL, token)
+    return load_settings(data).public_url or last_served or DEFAULT_URL

@@ -86,7 +86,19 @@ SCHEDULE_PROMPT_CHARS = 20_000
 QUIET_MINUTES = 30 * 24 * 60
 CHECK_INS_IN_A_ROW = 3
 SCHEDULE_FAILURES_IN_A_ROW = 3
-WEBHOOK_BYTES = 64 * 1024
+WEBHOOK_BYTES = 5 * 1024 * 1024
+# Longer text, and longer JSON, is posted shortened.
+WEBHOOK_TEXT_CHARS = 64 * 1024
+WEBHOOK_JSON_CHARS = 2_000
+# JSON with more commas and opening brackets than this is not parsed, and is posted as text.
+WEBHOOK_JSON_VALUES = 250_000
+# The attached bodies that one webhook keeps.
+WEBHOOK_KEPT_BYTES = 100 * 1024 * 1024
+WEBHOOK_KEPT_BODIES = 2_000
+WEBHOOK_CONDITIONS = 20
+WEBHOOK_CONDITION_VALUES = 50
+WEBHOOK_CONDITION_CHARS = 200
+WEBHOOK_PROMPT_CHARS = 5_000
 WEBHOOK_POSTS_PER_MINUTE = 30
 POSTS_PER_TURN = 100
 # The posts of one webhook that may wait for an agent. Further ones are stored, and wake nobody.

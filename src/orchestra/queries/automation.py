@@ -132,7 +132,6 @@ def schedule_view(db: Reader, access: ChannelAccess, row: Schedule) -> ScheduleV
             thread=ran_in.name if ran_in else None,
         ),
         paused_by_failures=row.paused and keeps_failing(row.failures),
-        from_file=bool(row.applied),
     )
 
 
@@ -149,4 +148,5 @@ def _next_runs(row: Schedule) -> list[datetime]:
 
 def common_fields(db: Reader, access: ChannelAccess, row: Automation, *names: str) -> dict[str, Any]:
     has_lapsed = lapse_of(db, access.channel, row) is not None
-    return {"has_lapsed": has_lapsed} | {name: getattr(row, name) for name in ("name", "paused", "set_by", *names)}
+    derived = {"has_lapsed": has_lapsed, "from_file": bool(row.applied)}
+    return derived | {name: getattr(row, name) for name in ("name", "paused", "set_by", *names)}

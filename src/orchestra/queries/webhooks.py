@@ -36,8 +36,11 @@ def incoming(db: Reader, access: ChannelAccess) -> list[IncomingView]:
 
 
 def incoming_view(db: Reader, access: ChannelAccess, row: IncomingWebhook) -> IncomingView:
-    obstacle = obstacle_of(db, access.channel, row)
-    return IncomingView(**common_fields(db, access, row, "wakes", "thread", "last_post_at"), obstacle=obstacle)
+    return IncomingView(
+        **common_fields(db, access, row, "wakes", "thread", "when", "prompt", "last_post_at"),
+        obstacle=obstacle_of(db, access.channel, row),
+        has_signing_secret=bool(row.sealed_signing_secret),
+    )
 
 
 def outgoing(db: Reader, access: ChannelAccess) -> list[OutgoingView]:

@@ -1,15 +1,17 @@
 """Schedules and webhooks, as the API and crew files describe them."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestra.core import limits
 from orchestra.core.automation import DeliveryState, Topic, WebhookFormat
 from orchestra.core.errors import FieldError
 from orchestra.core.names import check_channel_name
 from orchestra.core.turns.states import State
+from orchestra.core.webhooks.conditions import Conditions, tidy_conditions
 from orchestra.schemas.cron import check_cron, check_time_zone
 from orchestra.schemas.fields import Handle, InputModel, Keyword, Line, Prose, Storable
 from orchestra.schemas.requests import Changes
@@ -48,13 +50,46 @@ class ScheduleSpec(InputModel):
         return self
 
 
+def _short_enough(prompt: str) -> str:
+    if len(prompt) > limits.WEBHOOK_PROMPT_CHARS:
+        raise ValueError(f"holds at most {limits.WEBHOOK_PROMPT_CHARS:,} characters")
+    return prompt
+
+
+def _address_secret(secret: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{32,200}", secret.strip()):
+        raise ValueError("must be 32 to 200 letters, digits, - and _. Make one with `openssl rand -hex 32`")
+    return secret.strip()
+
+
+def _signing_key(secret: str) -> str:
+    if not re.fullmatch(r"whsec_([A-Za-z0-9+/]{4}){8,21}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", secret.strip()):
+        raise ValueError("must be whsec_ and then 24 to 64 bytes in Base64. Make those with `openssl rand -base64 32`")
+    return secret.strip()
+
+
 class IncomingSpec(InputModel):
     name: WebhookName
     wakes: Handle | None = Field(None, description="The agent that each post wakes; by default nobody")
     thread: bool = Field(
         False, description="Whether each post that wakes an agent opens a thread, as with `threads` `auto`"
     )
+    when: Annotated[Conditions, BeforeValidator(tidy_conditions)] = Field(
+        {}, description="Dotted paths in the body, each with a value or a list of them. Other posts reach no agent"
+    )
+    prompt: Annotated[Prose, AfterValidator(_short_enough)] = Field(
+        "", description="The owner's instruction, which the agent gets with each post that wakes it"
+    )
+    signing_secret: Annotated[Storable, Field(max_length=1000), AfterValidator(str.strip)] | None = Field(
+        None, repr=False, description="If set, a forge must sign each post with it. Never returned. Empty for none"
+    )
     paused: bool = False
+
+
+class IncomingTable(IncomingSpec):
+    """An incoming webhook in a crew file, which may also choose the secret in its address."""
+
+    secret: Annotated[str, AfterValidator(_address_secret)] | None = Field(None, repr=False)
 
 
 class OutgoingSpec(InputModel):
@@ -69,12 +104,19 @@ class OutgoingSpec(InputModel):
     paused: bool = False
 
 
+class OutgoingTable(OutgoingSpec):
+    """An outgoing webhook in a crew file, which may also choose the secret that signs its deliveries."""
+
+    secret: Annotated[str, AfterValidator(_signing_key)] | None = Field(None, repr=False)
+
+
 class AutomationView(View):
     name: str
     paused: bool
     set_by: str = Field(description="Who last changed it; `system` for a crew file")
     has_lapsed: bool = Field(description="Whether `set_by` no longer manages the channel. Whoever edits it takes over")
     obstacle: str | None = Field(description="Why it cannot do its work at present")
+    from_file: bool
 
 
 class RunView(View):
@@ -96,12 +138,14 @@ class ScheduleView(AutomationView):
     next_runs: list[datetime] = Field(description="Up to three coming runs. For a check-in, the earliest possible one")
     last_run: RunView | None
     paused_by_failures: bool = Field(description="Whether it paused itself, because it kept failing")
-    from_file: bool
 
 
 class IncomingView(AutomationView):
     wakes: str | None
     thread: bool
+    when: Conditions
+    prompt: str
+    has_signing_secret: bool
     last_post_at: datetime | None
 
 
@@ -139,6 +183,7 @@ class Received(View):
     id: int
     seq: int
     woke: list[str]
+    matched: bool = Field(description="Whether the post has what the webhook's `when` asks for")
     repeated: bool
     thread: str | None = Field(description="The name of the thread that hangs from the post")
 
@@ -151,7 +196,7 @@ class ScheduleChanges(Changes):
 
 
 class IncomingChanges(Changes):
-    """The fields of an incoming webhook to change. A null resets a field to its default."""
+    """The fields of an incoming webhook to change. A null keeps `signing_secret`, and resets any other field."""
 
     spec = IncomingSpec
     view = IncomingView

@@ -3,7 +3,7 @@
 import re
 import tomllib
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from orchestra.core.crew_file_values import place_of
 from orchestra.core.errors import Invalid
 from orchestra.core.names import tidy_channel_name, tidy_handle
 from orchestra.protocol.programs import SECRET_FIELDS
-from orchestra.schemas.automation import ScheduleSpec
+from orchestra.schemas.automation import IncomingTable, OutgoingTable, ScheduleSpec
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec, tidy_provider_name
 from orchestra.schemas.skill_folders import read_skill_folder
@@ -23,15 +23,20 @@ from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import unknown_field, validated
 
 M = TypeVar("M", bound=BaseModel)
+# A secret's path, the table that holds it, and its key there.
+Slot = tuple[tuple[str, ...], dict[str, Any], str]
 
 _SECTIONS = ["agents", "channels", "projects", "providers", "skills"]
 _DATA = re.compile(
-    r"(projects\.[^.]*\.env|skills\.[^.]*\.files|providers\.[^.]*\.headers|agents\.[^.]*\."
+    r"(projects\.[^.]*\.env|skills\.[^.]*\.files|providers\.[^.]*\.headers|"
+    r"channels\.[^.]*\.incoming_webhooks\.[^.]*\.when|agents\.[^.]*\."
     r"((runner|fallbacks)\.(env|extra_body|replies\.arguments)|mcp_servers\.[^.]*\.(env|headers)))\."
 )
 _MODEL_NAMES = re.compile(r"providers\.[^.]*\.prices\.")
 # A crew file writes this in place of a secret, to keep the one that the installation already holds.
 STORED = {"stored": True}
+# The fields of a channel's webhooks that are secrets.
+WEBHOOK_SECRETS = {"incoming_webhooks": ("secret", "signing_secret"), "outgoing_webhooks": ("secret", "url")}
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
 
 
@@ -46,6 +51,9 @@ class CrewFile:
     stored: dict[tuple[str, str], list[tuple[str, ...]]] = field(default_factory=dict)
     providers: list[ProviderSpec] = field(default_factory=list)
     skills: list[SkillSpec] = field(default_factory=list)
+    # The webhooks, keyed by their channel's name. In `stored`, a webhook's name is CHANNEL/NAME.
+    incoming: dict[str, list[IncomingTable]] = field(default_factory=dict)
+    outgoing: dict[str, list[OutgoingTable]] = field(default_factory=dict)
 
 
 def read_crew_file(saved: bytes, folder: Path | None = None, variables: Mapping[str, str] | None = None) -> CrewFile:
@@ -71,7 +79,9 @@ def read_crew_file(saved: bytes, folder: Path | None = None, variables: Mapping[
                 table["source"] = source.strip() and str((folder / Path(source.strip()).expanduser()).resolve())
     stored = _fill_secrets(document, variables or {})
     _read_skill_folders(document.get("skills"), folder)
-    schedules = _take_schedules(document.get("channels"))
+    schedules = _take(document.get("channels"), "schedules", ScheduleSpec)
+    incoming = _take(document.get("channels"), "incoming_webhooks", IncomingTable)
+    outgoing = _take(document.get("channels"), "outgoing_webhooks", OutgoingTable)
     crew = CrewFile(
         _tables(document.get("agents", {}), "agents", AgentSpec, "handle", tidy_handle),
         _tables(document.get("channels", {}), "channels", ChannelSpec, "name", tidy_channel_name),
@@ -80,13 +90,15 @@ def read_crew_file(saved: bytes, folder: Path | None = None, variables: Mapping[
         stored,
         _tables(document.get("providers", {}), "providers", ProviderSpec, "name", tidy_provider_name),
         _tables(document.get("skills", {}), "skills", SkillSpec, "name", skill_name),
+        incoming,
+        outgoing,
     )
     if not (crew.agents or crew.channels or crew.projects or crew.providers or crew.skills):
         raise Invalid("there is no [agents.HANDLE], [channels.NAME], [projects.NAME] or [providers.NAME] table")
     return crew
 
 
-def secret_slots(settings: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], dict[str, Any], str]]:
+def secret_slots(settings: dict[str, Any]) -> Iterator[Slot]:
     """Yields the path, containing table and key of each secret in an agent's, project's or provider's settings."""
     holders: dict[tuple[str, ...], Any] = {(): settings, ("runner",): settings.get("runner")}
     if isinstance(servers := settings.get("mcp_servers"), dict):
@@ -108,21 +120,40 @@ def _fill_secrets(
     """Expands each `${NAME}` in the secrets, removes those that are `STORED`, and returns the removed ones' paths."""
     stored: dict[tuple[str, str], list[tuple[str, ...]]] = {}
     faults = []
-    for section, tidy in (("agents", tidy_handle), ("projects", tidy_channel_name), ("providers", tidy_provider_name)):
-        tables = document.get(section)
-        for typed, settings in tables.items() if isinstance(tables, dict) else ():
-            for steps, table, key in secret_slots(settings) if isinstance(settings, dict) else ():
-                if isinstance(table[key], dict) and _tidy_keys(table[key], "") == STORED:
-                    stored.setdefault((section, tidy(typed)), []).append(steps)
-                    del table[key]
-                elif isinstance(table[key], str):
-                    try:
-                        table[key] = _expand(table[key], variables, may_be_empty="env" in steps[-2:-1])
-                    except Invalid as fault:
-                        faults.append(f"{section}.{tidy(typed)}.{place_of(steps)}: {fault}")
+    for owner, place, slots in _secrets_by_table(document):
+        for steps, table, key in slots:
+            if isinstance(table[key], dict) and _tidy_keys(table[key], "") == STORED:
+                stored.setdefault(owner, []).append(steps)
+                del table[key]
+                if steps == ("url",):
+                    # The spec requires one.
+                    table[key] = ""
+            elif isinstance(table[key], str):
+                try:
+                    table[key] = _expand(table[key], variables, may_be_empty="env" in steps[-2:-1])
+                except Invalid as fault:
+                    faults.append(f"{place}.{place_of(steps)}: {fault}")
     if faults:
         raise Invalid("; ".join(faults))
     return stored
+
+
+def _secrets_by_table(document: dict[str, Any]) -> Iterator[tuple[tuple[str, str], str, Iterable[Slot]]]:
+    """Yields each table that may hold secrets: its key in `CrewFile.stored`, its place in the file, and its slots."""
+    for section, tidy in (("agents", tidy_handle), ("projects", tidy_channel_name), ("providers", tidy_provider_name)):
+        for name, settings in _named(document.get(section), tidy):
+            yield (section, name), f"{section}.{name}", secret_slots(settings)
+    for channel, table in _named(document.get("channels"), tidy_channel_name):
+        for section, keys in WEBHOOK_SECRETS.items():
+            for name, settings in _named(table.get(section), tidy_channel_name):
+                slots = [((key,), settings, key) for key in keys if key in settings]
+                yield (section, f"{channel}/{name}"), f"channels.{channel}.{section}.{name}", slots
+
+
+def _named(tables: Any, tidy: Callable[[str], str]) -> list[tuple[str, dict[str, Any]]]:
+    """Returns the tables of a section with their names. Anything else in it is refused later."""
+    found = tables.items() if isinstance(tables, dict) else ()
+    return [(tidy(typed), table) for typed, table in found if isinstance(table, dict)]
 
 
 def _expand(text: str, variables: Mapping[str, str], *, may_be_empty: bool) -> str:
@@ -179,15 +210,15 @@ def _read_skill_folders(skills: Any, folder: Path | None) -> None:
             raise Invalid(f"{place}.path: {error}") from None
 
 
-def _take_schedules(channels: Any) -> dict[str, list[ScheduleSpec]]:
-    """Removes the schedules from their channels' tables and validates them, since they are no field of a channel."""
-    schedules = {}
-    for typed, table in channels.items() if isinstance(channels, dict) else ():
-        if isinstance(table, dict) and "schedules" in table:
-            name = tidy_channel_name(typed)
-            section = f"channels.{name}.schedules"
-            schedules[name] = _tables(table.pop("schedules"), section, ScheduleSpec, "name", tidy_channel_name)
-    return schedules
+def _take(channels: Any, key: str, spec: type[M]) -> dict[str, list[M]]:
+    """Removes schedules or webhooks from their channels' tables and validates them, since they are no field there."""
+    taken = {}
+    for name, table in _named(channels, tidy_channel_name):
+        for typed in table.keys() & {"webhooks", "webhook", "incoming-webhooks", "outgoing-webhooks"}:
+            raise Invalid(f"channels.{name}.{typed}: write incoming_webhooks or outgoing_webhooks")
+        if key in table:
+            taken[name] = _tables(table.pop(key), f"channels.{name}.{key}", spec, "name", tidy_channel_name)
+    return taken
 
 
 def _tables(tables: Any, section: str, spec: type[M], key: str, tidy: Callable[[str], str]) -> list[M]:

@@ -9,7 +9,7 @@ from orchestra.schemas.views import View
 
 PlaceKind = Literal[
     "message", "attachment", "approval", "question", "tool call", "turn", "dispatch", "job", "punch list", "memory",
-    "review note", "settings", "schedule", "grant", "status", "set-up", "workspace", "delivery",
+    "review note", "settings", "schedule", "webhook", "grant", "status", "set-up", "workspace", "delivery",
     "history", "summary", "input", "preamble", "earlier version", "event", "proposed skill",
 ]  # fmt: skip
 

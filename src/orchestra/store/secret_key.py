@@ -21,6 +21,7 @@ _OWNERS = {
     "agents": "the agent @{handle}",
     "providers": "the provider {name}",
     "projects": "the project {name}",
+    "incoming_webhooks": "the incoming webhook {name}",
     "outgoing_webhooks": "the outgoing webhook {name}",
     "push_key": "Web Push",
     "mcp_sign_ins": "the sign-in to the MCP server {url}",

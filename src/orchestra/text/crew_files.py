@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from orchestra.core.crew_file_merge import Change, Kept, Merge
 from orchestra.core.crew_file_values import Marker, Secret, place_of, plain
 from orchestra.core.errors import Invalid
-from orchestra.schemas.automation import ScheduleSpec
+from orchestra.schemas.automation import IncomingSpec, OutgoingSpec, ScheduleSpec
 from orchestra.schemas.crew_file import STORED
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec
@@ -28,8 +28,13 @@ _SPECS: dict[str, type[BaseModel]] = {
     "agents": AgentSpec,
     "channels": ChannelSpec,
 }
+_IN_A_CHANNEL: dict[str, type[BaseModel]] = {
+    "schedules": ScheduleSpec,
+    "incoming_webhooks": IncomingSpec,
+    "outgoing_webhooks": OutgoingSpec,
+}
 _HEADING = """\
-# Written by `orchestra crew export`. Closed channels, tasks, webhooks and people are left out.
+# Written by `orchestra crew export`. Closed channels, tasks, people and incoming webhooks' addresses are left out.
 # `stored = true` stands for a secret that the installation holds. To apply this file to another one, write "${NAME}".
 
 """
@@ -49,8 +54,9 @@ def write_crew_file(sections: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> 
             table = _table(_SPECS[section], settings)
             if "fallbacks" in table:
                 table["fallbacks"] = list(table["fallbacks"].values())
-            if schedules := settings.get("schedules"):
-                table["schedules"] = {key: _table(ScheduleSpec, each) for key, each in schedules.items()}
+            for kind, spec in _IN_A_CHANNEL.items():
+                if inner := settings.get(kind):
+                    table[kind] = {key: _table(spec, each) for key, each in inner.items()}
             try:
                 parts.append(_toml({section: {name: table}}))
             except TypeError:

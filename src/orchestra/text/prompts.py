@@ -50,6 +50,8 @@ class PromptInput:
     is_chatter: bool = False
     # The humans that a report or an answer is for, if the turn is for several.
     humans: tuple[str, ...] = ()
+    # Whether this is a webhook's `prompt`, which the owner wrote, and not one of its posts.
+    is_instruction: bool = False
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,9 @@ def _heard(heard: PromptInput) -> Passage:
     header = {"for": listed(heard.humans) if heard.humans else "", "at": stamp(heard.at)}
     if heard.kind == "job":
         return body.framed(envelopes.job_envelope, about=heard.about, **header)
+    if heard.is_instruction:
+        note = f"a standing prompt from the channel's owner, for each post of {heard.sender} below"
+        return body.framed(envelopes.message, **{"from": f"{heard.sender} (webhook's settings)"}, note=note)
     if heard.kind == "webhook":
         author = f"the outside program {heard.sender}"
         return body.framed(envelopes.envelope, author=author, about=stopped or heard.about, **header)

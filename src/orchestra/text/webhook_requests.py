@@ -1,4 +1,4 @@
-"""Writes and signs the request of an outgoing webhook, by the Standard Webhooks scheme."""
+"""Writes and signs the request of an outgoing webhook, by the Standard Webhooks scheme, and an incoming one's URL."""
 
 import base64
 import hmac
@@ -37,6 +37,10 @@ def body_of(news: WebhookEvent, form: WebhookFormat, channel: str, base_url: str
         data |= {"parent": home_name(channel)} if names_a_thread(channel) else {}
         payload = {"type": news.topic, "timestamp": news.at.isoformat(), "data": data}
     return json.dumps(payload, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def incoming_url(base_url: str, secret: str) -> str:
+    return f"{base_url}/api/v1/hooks/{secret}"
 
 
 def new_secret() -> str:

@@ -11,13 +11,13 @@ from orchestra.actions.channels import notes
 from orchestra.actions.channels.message_edits import edit_message
 from orchestra.actions.channels.settings import create_channel
 from orchestra.actions.erasure.redaction import erase_text
-from orchestra.actions.webhooks import outgoing
+from orchestra.actions.webhooks import incoming, outgoing
 from orchestra.core.errors import Forbidden, Invalid
 from orchestra.orchestrator.loops import erasure as loop
 from orchestra.protocol.tool_calls import Publication
 from orchestra.queries.erasure.erasure_targets import BULK, ERASURE_TARGETS
 from orchestra.queries.erasure.preview import places_of
-from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
+from orchestra.schemas.automation import IncomingSpec, OutgoingSpec, ScheduleSpec
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.store.tables import (
     Attachment,
@@ -51,7 +51,7 @@ from support.erasure import MARK, SECRET, carry_out, columns_holding, everything
 HOLD_NO_CHANNEL = """providers installation handles humans identities tokens agents projects hosts monthly_budget
     push_key subscriptions pushes home_removals price_lookups provider_queues mcp_sign_ins merge_cursors skills
     skill_versions skill_contents"""
-HOLD_NO_TEXT = """applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks
+HOLD_NO_TEXT = """applied_settings audit chains erasures spending memberships outgoing_webhooks
     unattended_starts outside_sources model_windows thread_activity thread_spending message_reads"""
 FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
 NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
@@ -60,7 +60,7 @@ NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing
     debts merge merging_pull_request direct_human direct_agent
     granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
     backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
-    saved_in human threads reads unanswered skills skill"""
+    saved_in human threads reads unanswered skills skill wakes sealed_signing_secret"""
 
 
 @pytest.fixture(autouse=True)
@@ -94,6 +94,7 @@ def plant_everywhere(harness):
     harness.do(notes.update_memory, ADA, harness.do(notes.add_memory, ADA, "sam", "By hand").id, f"By hand: {MARK}")
     harness.change(goal=f"Goal {MARK}", context=f"Context {MARK}")
     harness.do(schedules.create_schedule, ADA, CHANNEL, ScheduleSpec(name="daily", cron="@daily", prompt=MARK))
+    harness.do(incoming.create_incoming, ADA, CHANNEL, IncomingSpec(name="in", prompt=MARK, when={"a": [MARK]}))
     harness.do(
         outgoing.create_outgoing, ADA, CHANNEL, OutgoingSpec(name="out", url="https://example.com"), is_internal=False
     )

@@ -115,7 +115,8 @@ def _heard(
     locked: LockedChannel, turn: Turn, inputs: list[Input], messages: dict[int, Message], telling: PromptMessages
 ) -> list[PromptInput]:
     humans = humans_behind(locked, turn, inputs)
-    return [
+    inputs = [row for row in inputs if not is_erased(row, messages)]
+    return _webhook_prompts(inputs) + [
         PromptInput(
             row.kind,
             row.sender,
@@ -127,7 +128,15 @@ def _heard(
             humans=humans.get(row.id, ()),
         )
         for row in inputs
-        if not is_erased(row, messages)
+    ]
+
+
+def _webhook_prompts(inputs: list[Input]) -> list[PromptInput]:
+    """Returns the owner's instruction for each webhook that has posts here, once however many they are."""
+    posts = {(row.sender, row.text): row for row in inputs if row.kind == "webhook" and row.text and not row.stopped}
+    return [
+        PromptInput("webhook", row.sender, Passage(row.text), row.created_at, is_instruction=True)
+        for row in posts.values()
     ]
 
 

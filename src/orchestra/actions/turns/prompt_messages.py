@@ -30,7 +30,7 @@ _NEWEST_WITH_FILES = (
     .distinct()
     .join(_MESSAGES, _MESSAGES.c.id == _FILES.c.message_id)
     .where(_FILES.c.channel_id == sa.bindparam("channel_id"), _MESSAGES.c.thread_id.is_(None))
-    .where(_MESSAGES.c.author_kind != "agent")
+    .where(_MESSAGES.c.author_kind == "human")
     .order_by(_FILES.c.message_id.desc())
     .limit(_MESSAGES_FOR_CREW)
 )
@@ -120,6 +120,9 @@ class PromptMessages:
         if not message.attachments:
             return []
         files = self._note(message)
+        if message.source:
+            # A webhook's text already stands for the body that is attached to it.
+            return [f"{_named(file)} The whole body, for read_attachment." for file in files]
         return [_named(file) + self._excerpt(file, among=len(files)) for file in files]
 
     def _note(self, message: Message) -> list[Attached]:

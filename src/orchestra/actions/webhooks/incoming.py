@@ -3,20 +3,25 @@
 import math
 import secrets
 from datetime import datetime
+from typing import Any
 
 from orchestra.actions import automation
+from orchestra.actions.channels.attachments import summary
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.close import open_for_message
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.network import take_in_outside_text
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
+from orchestra.actions.webhooks.body_files import store_body
 from orchestra.core import limits
 from orchestra.core.automation import BUSY_WEBHOOK_THREADS, admit_post
-from orchestra.core.errors import Conflict, Throttled, Unauthenticated
+from orchestra.core.errors import Conflict, Invalid, Throttled, Unauthenticated
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.names import thread_name
 from orchestra.core.people.permissions import Caller
+from orchestra.core.webhooks.bodies import BodyFile
+from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.queries.access import digest
 from orchestra.queries.automation import named, target_of
 from orchestra.queries.channels.send_preview import opens_threads
@@ -34,19 +39,32 @@ class TooFast(Throttled):
 
 
 def create_incoming(
-    ctx: ActionContext, caller: Caller, channel: str, spec: IncomingSpec
+    ctx: ActionContext, caller: Caller, channel: str, spec: IncomingSpec, secret: str | None = None
 ) -> tuple[IncomingWebhook, str]:
     """Creates an incoming webhook, and returns it with its secret, of which only a hash is stored."""
     with automation.lock_as_manager(ctx, caller, channel) as locked:
         automation.require_wakeable(locked, "wakes", spec.wakes)
-        secret = _secret()
-        return automation.add(locked, caller, IncomingWebhook, **spec.model_dump(), digest=digest(secret)), secret
+        secret = _secret(ctx, secret)
+        columns = columns_of(ctx, spec, None)
+        return automation.add(locked, caller, IncomingWebhook, **columns, digest=digest(secret)), secret
 
 
-def replace_incoming_secret(ctx: ActionContext, caller: Caller, channel: str, name: str) -> tuple[IncomingWebhook, str]:
+def replace_incoming_secret(
+    ctx: ActionContext, caller: Caller, channel: str, name: str, secret: str | None = None
+) -> tuple[IncomingWebhook, str]:
     with automation.lock_as_manager(ctx, caller, channel) as locked:
-        old, secret = named(locked.db, IncomingWebhook, locked.channel, name), _secret()
+        old, secret = named(locked.db, IncomingWebhook, locked.channel, name), _secret(ctx, secret)
         return automation.update(locked, caller, IncomingWebhook, old, {"digest": digest(secret)})[0], secret
+
+
+def columns_of(ctx: ActionContext, spec: IncomingSpec, old: IncomingWebhook | None) -> dict[str, Any]:
+    """Returns a spec as a row's columns. With no signing secret it keeps the old one, and an empty one removes it."""
+    sealed = old.sealed_signing_secret if old else None
+    if spec.signing_secret is not None:
+        sealed = ctx.vault.reseal(spec.signing_secret, sealed) if spec.signing_secret else None
+        # So that the secret masks are reloaded.
+        ctx.notifications.add(Notification(DIRECTORY))
+    return spec.model_dump(exclude={"signing_secret", "secret"}) | {"sealed_signing_secret": sealed}
 
 
 def webhook_with(db: Reader, secret: str) -> IncomingWebhook:
@@ -55,15 +73,17 @@ def webhook_with(db: Reader, secret: str) -> IncomingWebhook:
     return webhook
 
 
-def earlier_post(db: Reader, webhook: IncomingWebhook, text: str, key: str | None, now: datetime) -> Received | None:
+def earlier_post(
+    db: Reader, webhook: IncomingWebhook, text: str | None, key: str | None, now: datetime
+) -> Received | None:
     """Returns the earlier answer if a post repeats an idempotency key, or None if the post may go ahead.
 
-    Raises if the webhook is paused or over its rate limit. It is called first without a lock, so a flood costs only
-    reads.
+    Raises if the webhook is paused or over its rate limit. It is called first without a lock, and with no `text`
+    before the body is parsed, so a flood costs only reads.
     """
     sent = {"channel_id": webhook.channel_id, "author": "system", "client_id": _client_id(webhook, key)}
     if key and (first := db.first(Message, **sent)):
-        if first.text != text and not first.redacted_by:
+        if text not in (None, first.text) and not first.redacted_by:
             raise Conflict(f"the idempotency key {key!r} was already used for other text")
         return _received(first, db.one(Channel, id=first.channel_id), repeated=True)
     if webhook.paused:
@@ -73,22 +93,42 @@ def earlier_post(db: Reader, webhook: IncomingWebhook, text: str, key: str | Non
     return None
 
 
-def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) -> Received:
-    """Posts a webhook's text to its channel.
+def receive(
+    ctx: ActionContext,
+    secret: str,
+    text: str,
+    key: str | None = None,
+    body: BodyFile | None = None,
+    *,
+    matched: bool = True,
+) -> Received:
+    """Posts a webhook's text to its channel, with its `body` attached.
 
-    Mentions in the text have no effect: it wakes only the agent that the webhook names, and notifies nobody.
+    Mentions in the text have no effect: it wakes only the agent that the webhook names, and notifies nobody. A post
+    that has not `matched` the webhook's `when` is only for humans to see.
     """
     with lock_channel(ctx, webhook_with(ctx.db, secret).channel_id) as locked:
         webhook = webhook_with(locked.db, secret)
         if earlier := earlier_post(locked.db, webhook, text, key, locked.now):
             return earlier
         open_for_message(locked, "system")
-        agent = target_of(locked.db, locked.channel, webhook, webhook.wakes)[0] if webhook.wakes else None
+        agent = target_of(locked.db, locked.channel, webhook, webhook.wakes)[0] if webhook.wakes and matched else None
         in_new_thread = bool(agent) and _opens_thread(locked, webhook)
         full_turn_id = _last_of_full_backlog(locked, webhook, agent) if agent and not in_new_thread else None
         agent = None if full_turn_id else agent
-        client_id, woke = _client_id(webhook, key), [agent] if agent else []
-        message = locked.post("system", "system", text, source=webhook.name, client_id=client_id, woke=woke)
+        file = store_body(locked, webhook, body) if body else None
+        message = locked.post(
+            "system",
+            "system",
+            text,
+            source=webhook.name,
+            is_unmatched=not matched,
+            client_id=_client_id(webhook, key),
+            attachments=[summary(file)] if file else None,
+            woke=[agent] if agent else [],
+        )
+        if file:
+            locked.db.update(file, message_id=message.id)
         take_in_outside_text(locked, "webhook", webhook.name)
         with automation.place_of_work(locked, message if in_new_thread else None) as place:
             turn_id = _wake(place, webhook, agent, message) if agent else full_turn_id
@@ -98,7 +138,7 @@ def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) 
             webhook,
             last_post_at=locked.now,
             owed_s=_bucket(webhook, locked.now)[0],
-            turn_id=webhook.turn_id if in_new_thread else turn_id,
+            turn_id=webhook.turn_id if in_new_thread or not matched else turn_id,
         )
         return _received(locked.db.one(Message, id=message.id), locked.channel, repeated=False)
 
@@ -122,7 +162,7 @@ def _wake(locked: LockedChannel, webhook: IncomingWebhook, agent: str, message: 
     else:
         chain_id = open_chain(locked, owner, unattended=True).id
     about = "a post to the channel" + ("" if agent == webhook.wakes else f", meant for {webhook.wakes}")
-    content = InputContent(webhook.name, message.id, about=about)
+    content = InputContent(webhook.name, message.id, webhook.prompt, about)
     return wake(locked, Wake(agent, "webhook", ReplyPath((owner,))), chain_id, content).id
 
 
@@ -161,8 +201,12 @@ def _client_id(webhook: IncomingWebhook, key: str | None) -> str | None:
 
 def _received(message: Message, channel: Channel, *, repeated: bool) -> Received:
     woke, thread = message.routing.get("woke", []), thread_name(channel.name, message.id) if message.thread_id else None
-    return Received(id=message.id, seq=message.seq, woke=woke, repeated=repeated, thread=thread)
+    matched = not message.is_unmatched
+    return Received(id=message.id, seq=message.seq, woke=woke, matched=matched, repeated=repeated, thread=thread)
 
 
-def _secret() -> str:
-    return f"orc_hook_{secrets.token_urlsafe(32)}"
+def _secret(ctx: ActionContext, chosen: str | None) -> str:
+    """Returns a new secret, or the one that a crew file chose."""
+    if chosen and ctx.db.first(IncomingWebhook, digest=digest(chosen)):
+        raise Invalid.at("secret", "another webhook has the same one. Give each its own")
+    return chosen or f"orc_hook_{secrets.token_urlsafe(32)}"

@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestra.actions import automation
 from orchestra.actions.context import ActionContext
+from orchestra.actions.webhooks.incoming import columns_of
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.automation import named
 from orchestra.schemas.automation import IncomingSpec
@@ -16,7 +17,7 @@ def update_incoming(
 ) -> IncomingWebhook:
     with automation.lock_as_manager(ctx, caller, channel) as locked:
         old = named(locked.db, IncomingWebhook, locked.channel, name)
-        spec = automation.changed_spec(IncomingSpec, old, changes)
+        spec = automation.changed_spec(IncomingSpec, old, changes, signing_secret=changes.get("signing_secret"))
         if spec.wakes != old.wakes:
             automation.require_wakeable(locked, "wakes", spec.wakes)
-        return automation.update(locked, caller, IncomingWebhook, old, spec.model_dump())[0]
+        return automation.update(locked, caller, IncomingWebhook, old, columns_of(ctx, spec, old))[0]

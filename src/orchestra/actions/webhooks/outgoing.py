@@ -22,11 +22,17 @@ from orchestra.text.webhook_requests import new_secret
 
 
 def create_outgoing(
-    ctx: ActionContext, caller: Caller, channel: str, spec: OutgoingSpec, *, is_internal: bool
+    ctx: ActionContext,
+    caller: Caller,
+    channel: str,
+    spec: OutgoingSpec,
+    secret: str | None = None,
+    *,
+    is_internal: bool,
 ) -> tuple[OutgoingWebhook, str]:
     """Creates an outgoing webhook that reports events from now on, and returns it with its secret."""
     with automation.lock_as_manager(ctx, caller, channel) as locked:
-        secret = _secret(ctx)
+        secret = _secret(ctx, secret)
         columns = _columns(ctx.vault, spec, None) | {"sealed_secret": ctx.vault.seal(secret), "cursor": locked.seq}
         return automation.add(locked, caller, OutgoingWebhook, **columns, is_internal=is_internal), secret
 
@@ -62,9 +68,11 @@ def update_outgoing(
         return locked.db.update(webhook, cursor=locked.seq)
 
 
-def replace_outgoing_secret(ctx: ActionContext, caller: Caller, channel: str, name: str) -> tuple[OutgoingWebhook, str]:
+def replace_outgoing_secret(
+    ctx: ActionContext, caller: Caller, channel: str, name: str, secret: str | None = None
+) -> tuple[OutgoingWebhook, str]:
     with automation.lock_as_manager(ctx, caller, channel) as locked:
-        webhook, secret = _locked(locked, name), _secret(ctx)
+        webhook, secret = _locked(locked, name), _secret(ctx, secret)
         automation.record(locked, caller, OutgoingWebhook, webhook, "updated", changed=["secret"])
         return locked.db.update(webhook, sealed_secret=ctx.vault.seal(secret)), secret
 
@@ -80,10 +88,10 @@ def begin_test(ctx: ActionContext, caller: Caller, channel: str, name: str, base
         return begin(ctx, webhook, queue(ctx, webhook, "test", locked.id, locked.channel.front_seq), base_url)
 
 
-def _secret(ctx: ActionContext) -> str:
-    """Returns a new signing secret, and sends the directory notification so that the secret masks are reloaded."""
+def _secret(ctx: ActionContext, chosen: str | None) -> str:
+    """Returns a new signing secret or the one that a crew file chose, and has the secret masks reloaded."""
     ctx.notifications.add(Notification(DIRECTORY))
-    return new_secret()
+    return chosen or new_secret()
 
 
 def _locked(locked: LockedChannel, name: str) -> OutgoingWebhook:
@@ -95,4 +103,4 @@ def _locked(locked: LockedChannel, name: str) -> OutgoingWebhook:
 
 def _columns(vault: Vault, spec: OutgoingSpec, sealed_url: str | None) -> dict[str, Any]:
     address = {"sealed_url": vault.reseal(spec.url, sealed_url), "host": urlsplit(spec.url).netloc}
-    return spec.model_dump(exclude={"url"}) | address
+    return spec.model_dump(exclude={"url", "secret"}) | address

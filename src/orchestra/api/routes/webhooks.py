@@ -1,5 +1,7 @@
 """Routes that manage webhooks, and the route that programs post incoming ones to."""
 
+import asyncio
+
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -13,7 +15,9 @@ from orchestra.api.problems import answer_with_problem
 from orchestra.api.server import public_url, server_of
 from orchestra.core import limits
 from orchestra.core.errors import Invalid, Refusal
-from orchestra.core.webhooks.bodies import text_of
+from orchestra.core.webhooks.bodies import read_post
+from orchestra.core.webhooks.conditions import matches
+from orchestra.core.webhooks.signatures import require_signature
 from orchestra.orchestrator.loops.schedules_and_webhooks import is_internal, send
 from orchestra.queries import webhooks
 from orchestra.queries.paging import slice_of
@@ -27,10 +31,12 @@ from orchestra.schemas.automation import (
     OutgoingChanges,
     OutgoingSpec,
     OutgoingView,
+    Received,
 )
 from orchestra.schemas.requests import Paging
 from orchestra.schemas.views import Page
 from orchestra.store.tables import IncomingWebhook, OutgoingWebhook
+from orchestra.text.webhook_requests import incoming_url
 
 route = Operations()
 
@@ -39,7 +45,7 @@ _IN, _OUT = "/channels/{name}/incoming-webhooks", "/channels/{name}/outgoing-web
 WITH_HEADER, WITH_PATH = "/hooks", "/hooks/{secret}"
 # The headers that may hold an idempotency key: the standard one, then those that senders keep when they retry.
 KEY_HEADERS = ("Idempotency-Key", "webhook-id", "X-GitHub-Delivery")
-_TOO_LARGE = f"a post to a webhook holds at most {limits.WEBHOOK_BYTES // 1024} KiB"
+_TOO_LARGE = f"a post to a webhook holds at most 5 MiB ({limits.WEBHOOK_BYTES:,} bytes)"
 
 
 @route("GET", _IN)
@@ -56,7 +62,7 @@ async def create_incoming_webhook(call: ApiCall, name: str, body: IncomingSpec) 
 
 @route("PATCH", _IN + "/{webhook}")
 async def update_incoming_webhook(call: ApiCall, name: str, webhook: str, body: IncomingChanges) -> IncomingView:
-    """Changes which agent an incoming webhook wakes, or pauses or resumes the webhook."""
+    """Changes, pauses or resumes an incoming webhook."""
     changed = await call.do(edits.edit_incoming, name, webhook, body.edit)
     return await call.read_in(name, webhooks.incoming_view, changed)
 
@@ -131,7 +137,7 @@ async def _is_internal(call: ApiCall, url: str) -> bool:
 
 async def _new_incoming(call: ApiCall, channel: str, webhook: IncomingWebhook, secret: str) -> NewIncomingView:
     view = await call.read_in(channel, webhooks.incoming_view, webhook)
-    return NewIncomingView(**dict(view), secret=secret, url=f"{public_url(call.request)}/api/v1/hooks/{secret}")
+    return NewIncomingView(**dict(view), secret=secret, url=incoming_url(public_url(call.request), secret))
 
 
 async def _new_outgoing(call: ApiCall, channel: str, webhook: OutgoingWebhook, secret: str) -> NewOutgoingView:
@@ -139,23 +145,39 @@ async def _new_outgoing(call: ApiCall, channel: str, webhook: OutgoingWebhook, s
 
 
 async def post_to_webhook(request: Request) -> Response:
-    """Posts to an incoming webhook's channel: up to 64 KiB of plain text, any JSON, or a message written for Slack."""
+    """Posts to an incoming webhook's channel: up to 5 MiB of text, any JSON, a forge's event, or a Slack message."""
     actions, concurrency_limits = server_of(request).actions, server_of(request).concurrency_limits
-    secret = (request.path_params.get("secret") or bearer_token(request) or "").strip()
-    async with concurrency_limits.turn(secret, "authenticating"):
+    secret = request.path_params.get("secret") or bearer_token(request) or request.headers.get("X-Gitlab-Token", "")
+    async with concurrency_limits.turn(secret := secret.strip(), "authenticating"):
         webhook = await actions.database.read(webhook_with, secret)
-    key, body = _key(request), await read_body(request, limits.WEBHOOK_BYTES, _TOO_LARGE)
-    text = text_of(body, request.headers.get("Content-Type", ""))
     try:
-        async with concurrency_limits.turn(secret, "reading"):
-            earlier = await actions.database.read(earlier_post, webhook, text, key, actions.clock())
-            answer = earlier or await actions.do(receive, secret, text, key)
+        # This also bounds how many bodies one sender can have in memory.
+        async with concurrency_limits.turn(secret, "writing"):
+            answer = await _receive(request, webhook, secret)
     except TooFast as refusal:
         response = await answer_with_problem(request, refusal)
         response.headers["Retry-After"] = str(refusal.wait_s)
         return response
     # Not 201, which programs that were written for Slack take for a failure.
     return Response(answer.model_dump_json(), 200, {"Cache-Control": "no-store"}, "application/json")
+
+
+async def _receive(request: Request, webhook: IncomingWebhook, secret: str) -> Received:
+    actions, concurrency_limits = server_of(request).actions, server_of(request).concurrency_limits
+    key, body = _key(request), await read_body(request, limits.WEBHOOK_BYTES, _TOO_LARGE)
+    async with concurrency_limits.turn(secret, "heavy"):
+        if webhook.sealed_signing_secret:
+            signing_secret = actions.vault.unseal(webhook.sealed_signing_secret)
+            await asyncio.to_thread(require_signature, signing_secret, request.headers, body)
+        current = await actions.database.read(webhook_with, secret)
+        is_repeat = await actions.database.read(earlier_post, current, None, key, actions.clock())
+        post = await asyncio.to_thread(read_post, body, request.headers)
+        if is_repeat and (
+            earlier := await actions.database.read(earlier_post, current, post.text, key, actions.clock())
+        ):
+            return earlier
+        matched = await asyncio.to_thread(matches, current.when, post.data, post.event)
+        return await actions.do(receive, secret, post.text, key, post.file, matched=matched)
 
 
 def _key(request: Request) -> str | None:

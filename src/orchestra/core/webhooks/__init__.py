@@ -1,1 +1,1 @@
-"""Rules for webhooks: how an incoming body is read, and how Slack formats text."""
+"""Rules for incoming webhooks: how a body is checked, read, summarised and matched."""

@@ -15,7 +15,7 @@ from orchestra.protocol.remotes import Remote
 from orchestra.queries.directory import runners_with_keys
 from orchestra.queries.mcp_sign_ins import secrets_of_sign_ins
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, OutgoingWebhook, Project, Provider
+from orchestra.store.tables import Agent, IncomingWebhook, OutgoingWebhook, Project, Provider
 from orchestra.store.vault import Vault
 
 
@@ -57,6 +57,8 @@ def _held(db: Reader, vault: Vault) -> Iterator[str | None]:
     for webhook in db.find(OutgoingWebhook):
         with suppress(Unavailable):
             yield vault.unseal(webhook.sealed_secret)
+    for each in db.find(IncomingWebhook):
+        yield from _keys(each.sealed_signing_secret, None, vault)
     yield from secrets_of_sign_ins(db, vault)
 
 

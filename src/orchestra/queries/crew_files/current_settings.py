@@ -5,6 +5,7 @@ keyed by position, and an `extra_body` is `Verbatim`.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,16 +14,29 @@ from pydantic import BaseModel
 from orchestra.core.crew_file_values import Secret, Verbatim, without_nulls
 from orchestra.core.errors import Unavailable
 from orchestra.core.people.permissions import OPERATOR
+from orchestra.core.webhooks.conditions import without_null
+from orchestra.queries.access import digest
 from orchestra.queries.directory import channel_fields
 from orchestra.queries.projects import project_fields
 from orchestra.queries.providers import provider_fields
 from orchestra.queries.skills.versions import exported, skills, stored_file, version_of
-from orchestra.schemas.automation import ScheduleSpec
-from orchestra.schemas.crew_file import secret_slots
+from orchestra.schemas.automation import IncomingSpec, IncomingTable, OutgoingSpec, ScheduleSpec
+from orchestra.schemas.crew_file import CrewFile, secret_slots
 from orchestra.schemas.skills import SkillFile, SkillSpec
 from orchestra.schemas.specs import AgentSpec
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, AuditEntry, Channel, Project, Provider, Schedule, SkillVersion, table_of
+from orchestra.store.tables import (
+    Agent,
+    AuditEntry,
+    Channel,
+    IncomingWebhook,
+    OutgoingWebhook,
+    Project,
+    Provider,
+    Schedule,
+    SkillVersion,
+    table_of,
+)
 from orchestra.store.tables.directory import Kind
 from orchestra.store.vault import Vault
 
@@ -38,6 +52,10 @@ def file_settings(spec: BaseModel) -> Settings:
     fields = spec.model_dump(mode="json", include=spec.model_fields_set)
     if isinstance(spec, AgentSpec):
         fields |= spec.model_dump(mode="json", include={"runner", "fallbacks", "mcp_servers"}, exclude_defaults=True)
+    if isinstance(spec, IncomingSpec | OutgoingSpec):
+        if isinstance(spec, IncomingTable) and spec.secret:
+            fields["secret"] = digest(spec.secret)
+        return _of_webhook(fields, Secret)
     return _with_secrets(fields, Secret)
 
 
@@ -68,6 +86,31 @@ def schedule_settings(schedule: Schedule) -> Settings:
     return {name: getattr(schedule, name) for name in ScheduleSpec.model_fields}
 
 
+def incoming_settings(vault: Vault, webhook: IncomingWebhook) -> Settings:
+    """Returns an incoming webhook's fields. Of the secret in its address there is only a hash to compare."""
+    fields = {name: getattr(webhook, name) for name in IncomingSpec.model_fields if name != "signing_secret"}
+    fields["signing_secret"] = webhook.sealed_signing_secret
+    return _of_webhook(fields, partial(_opened, vault)) | {"secret": Secret(webhook.digest)}
+
+
+def outgoing_settings(vault: Vault, webhook: OutgoingWebhook) -> Settings:
+    fields = {name: getattr(webhook, name) for name in OutgoingSpec.model_fields if name != "url"}
+    return _of_webhook(fields | {"url": webhook.sealed_url, "secret": webhook.sealed_secret}, partial(_opened, vault))
+
+
+def new_outgoing_urls(db: Reader, vault: Vault, crew: CrewFile) -> dict[str, str]:
+    """Returns the URLs that a file's outgoing webhooks do not have yet, by their places in the file."""
+    urls = {}
+    for name, specs in crew.outgoing.items():
+        channel = db.first(Channel, name=name)
+        for spec in specs:
+            old = db.first(OutgoingWebhook, channel_id=channel.id, name=spec.name) if channel else None
+            is_stored = ("url",) in crew.stored.get(("outgoing_webhooks", f"{name}/{spec.name}"), ())
+            if not is_stored and not (old and _opened(vault, old.sealed_url).text == spec.url):
+                urls[f"channels.{name}.outgoing_webhooks.{spec.name}.url"] = spec.url
+    return urls
+
+
 def installation_settings(db: Reader, vault: Vault) -> dict[str, dict[str, Settings]]:
     """Returns the installation's settings by section and name, as a crew file would have them.
 
@@ -75,8 +118,15 @@ def installation_settings(db: Reader, vault: Vault) -> dict[str, dict[str, Setti
     """
     channels = {}
     for channel in db.find(Channel, status="open", opened_by=None, root_message_id=None, direct_agent=None):
-        schedules = {row.name: schedule_settings(row) for row in db.find(Schedule, channel_id=channel.id)}
-        channels[channel.name] = channel_fields(db, channel) | {"schedules": schedules}
+        incoming, outgoing = (
+            db.find(IncomingWebhook, channel_id=channel.id),
+            db.find(OutgoingWebhook, channel_id=channel.id),
+        )
+        channels[channel.name] = channel_fields(db, channel) | {
+            "schedules": {row.name: schedule_settings(row) for row in db.find(Schedule, channel_id=channel.id)},
+            "incoming_webhooks": {row.name: incoming_settings(vault, row) for row in incoming},
+            "outgoing_webhooks": {row.name: outgoing_settings(vault, row) for row in outgoing},
+        }
     return {
         "providers": {provider.name: provider_settings(vault, provider) for provider in db.find(Provider)},
         "projects": {project.name: project_settings(vault, project) for project in db.find(Project)},
@@ -107,17 +157,28 @@ def changed_by_people(db: Reader, kind: Kind, name: str, doubtful: Iterable[str]
             fields -= set(entry.detail["changed"])
         else:
             fields |= set(entry.detail["changed"])
-    return fields
+    # The log names an incoming webhook's secret by its column.
+    return {"secret" if name == "digest" else name for name in fields}
 
 
 def _unsealed(vault: Vault, fields: Mapping[str, Any]) -> Settings:
-    def secret(sealed: str) -> Secret:
-        try:
-            return Secret(vault.unseal(sealed))
-        except Unavailable:
-            return Secret(None)
+    return _with_secrets(fields, partial(_opened, vault))
 
-    return _with_secrets(fields, secret)
+
+def _opened(vault: Vault, sealed: str) -> Secret:
+    try:
+        return Secret(vault.unseal(sealed))
+    except Unavailable:
+        return Secret(None)
+
+
+def _of_webhook(fields: Settings, secret: Callable[[str], Secret]) -> Settings:
+    for name in fields.keys() & {"secret", "signing_secret", "url"}:
+        fields[name] = secret(fields[name]) if fields[name] else None
+    if "when" in fields:
+        # Conditions are one value, since a mixture of two sets of them may match nothing.
+        fields["when"] = Verbatim(without_null(fields["when"])) if fields["when"] else None
+    return fields
 
 
 def _with_secrets(fields: Mapping[str, Any], secret: Callable[[str], Secret]) -> Settings:

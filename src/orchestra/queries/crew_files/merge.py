@@ -13,18 +13,29 @@ from orchestra.core.projects.remotes import server_of
 from orchestra.queries.crew_files import current_settings
 from orchestra.queries.crew_files.current_settings import Settings
 from orchestra.queries.directory import channel_fields
-from orchestra.schemas.automation import ScheduleSpec
+from orchestra.schemas.automation import IncomingTable, OutgoingTable, ScheduleSpec
 from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec
 from orchestra.schemas.skills import SkillSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, AppliedSettings, Channel, Human, Project, Provider, Schedule, SkillVersion
+from orchestra.store.tables import (
+    Agent,
+    AppliedSettings,
+    Channel,
+    Human,
+    IncomingWebhook,
+    OutgoingWebhook,
+    Project,
+    Provider,
+    Schedule,
+    SkillVersion,
+)
 from orchestra.store.tables.directory import Kind
 from orchestra.store.vault import Vault
 
-Row = Agent | Channel | Project | Provider | Schedule | SkillVersion
+Row = Agent | Channel | Project | Provider | Schedule | IncomingWebhook | OutgoingWebhook | SkillVersion
 
 # The fields of a provider that say where its secrets go, and those that hold or name them.
 _ACCESS = ("kind", "base_url", "api_key", "api_key_env", "headers")
@@ -104,6 +115,25 @@ class Merger:
         wanted = {"cron": None, "quiet_minutes": None} | current_settings.file_settings(spec)
         current = current_settings.schedule_settings(old) if old else None
         return self._merge("schedule", name, spec, wanted, old, current)
+
+    def incoming(self, name: str, spec: IncomingTable, old: IncomingWebhook | None) -> Merge | None:
+        current = current_settings.incoming_settings(self.vault, old) if old else None
+        return self._webhook("incoming_webhook", name, spec, old, current)
+
+    def outgoing(self, name: str, spec: OutgoingTable, old: OutgoingWebhook | None) -> Merge | None:
+        current = current_settings.outgoing_settings(self.vault, old) if old else None
+        return self._webhook("outgoing_webhook", name, spec, old, current)
+
+    def _webhook(
+        self, kind: Kind, name: str, spec: BaseModel, old: Row | None, current: Settings | None
+    ) -> Merge | None:
+        # A table may be empty, and only one that sets some field counts as the file's.
+        always: Settings = {"wakes": None} if kind == "incoming_webhook" else {}
+        wanted = always | self._wanted(f"{kind}s", name, spec)
+        if current and "secret" not in wanted:
+            # A webhook always has a secret, so it keeps the one that the file no longer sets.
+            current["secret"] = None
+        return self._merge(kind, name, spec, wanted, old, current)
 
     def _wanted(self, section: str, name: str, spec: BaseModel) -> Settings:
         wanted = current_settings.file_settings(spec)

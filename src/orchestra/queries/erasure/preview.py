@@ -42,6 +42,7 @@ from orchestra.store.tables import (
     Grant,
     HistoryEntry,
     HistorySummary,
+    IncomingWebhook,
     Input,
     Job,
     Memory,
@@ -71,6 +72,7 @@ _AROUND_CHARS = 40
 _KINDS: dict[type, PlaceKind] = {
     Message: "message", Attachment: "attachment", Card: "approval", ToolUse: "tool call", Turn: "turn", Job: "job",
     Todo: "punch list", Memory: "memory", ReviewNote: "review note", Channel: "settings", Schedule: "schedule",
+    IncomingWebhook: "webhook",
     Dispatch: "dispatch", Grant: "grant", RosterEntry: "status", Checkout: "set-up", Workspace: "workspace",
     Delivery: "delivery", Input: "input", HistoryEntry: "history", HistorySummary: "summary", Generation: "preamble",
     SkillProposal: "proposed skill", MessageVersion: "earlier version", EventRow: "event",

@@ -23,6 +23,7 @@ from orchestra.store.tables import (
     Generation,
     Grant,
     HistoryEntry,
+    IncomingWebhook,
     Input,
     Memory,
     Message,
@@ -201,6 +202,7 @@ _SPECIAL: dict[type, Callable[[Any, Removal], dict[str, Any]]] = {
     Turn: _turn,
     EventRow: _event,
     Generation: _generation,
+    IncomingWebhook: lambda row, removal: {"when": removal.exact.masked_data(row.when)},
 }
 
 

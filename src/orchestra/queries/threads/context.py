@@ -29,8 +29,9 @@ def root_message(db: Reader, channel: Channel) -> Message | None:
 
 
 def is_talk(message: Message) -> bool:
-    """Whether a message is one that agents are told of: neither a note from Orchestra, nor redacted."""
-    return not message.redacted_by and (message.author_kind != "system" or bool(message.source))
+    """Whether a message is one that agents are told of: not a note from Orchestra, redacted or unmatched."""
+    is_note = message.author_kind == "system" and not message.source
+    return not (is_note or message.redacted_by or message.is_unmatched)
 
 
 def talk_before(db: Reader, root: Message) -> list[Message]:

@@ -1,7 +1,7 @@
 """Tables of schedules and webhooks. None holds a message's text, or a foreign key to anything that can be erased."""
 
 from datetime import datetime
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field
@@ -22,6 +22,8 @@ class Automation(Table):
     # The handle of its last editor, or `system` for a crew file. It stops working ("lapses") if that person loses the
     # access that it needs: see `core/automation.py`.
     set_by: str
+    # The fields that a crew file last set.
+    applied: list[str] = json(default=[])
 
 
 class Schedule(Automation, table=True):
@@ -38,8 +40,6 @@ class Schedule(Automation, table=True):
     prompt: str
     # Whether each run opens a thread.
     thread: bool = False
-    # The fields that a crew file last set.
-    applied: list[str] = json(default=[])
     # When the schedule is next due, and the time from which that was computed. For a check-in, the latter is when the
     # channel fell quiet.
     due_at: datetime | None = Field(None, index=True)
@@ -72,6 +72,11 @@ class IncomingWebhook(Automation, table=True):
     wakes: str | None
     # Whether each post that wakes an agent opens a thread.
     thread: bool = False
+    # What a post must have to reach an agent: see `core/webhooks/conditions.py`.
+    when: dict[str, Any] = json(default={})
+    prompt: str = ""
+    # If it is set, a post must be signed with it.
+    sealed_signing_secret: str | None = None
     last_post_at: datetime | None = None
     # The level of the rate limit's leaky bucket at `last_post_at`, in the seconds that it takes to drain.
     owed_s: float = 0

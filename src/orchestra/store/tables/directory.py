@@ -13,7 +13,7 @@ from orchestra.store.tables.columns import Inheritance, Table, big, json, partia
 
 TokenKind = Literal["api", "host", "local-host", "session", "link", "setup"]
 
-Kind = Literal["agent", "channel", "project", "provider", "schedule", "skill"]
+Kind = Literal["agent", "channel", "project", "provider", "schedule", "incoming_webhook", "outgoing_webhook", "skill"]
 
 SHARED_WITH_THREADS = (
     "owner",
@@ -268,7 +268,7 @@ class Identity(Table, table=True):
 
 
 class AppliedSettings(Table, table=True):
-    """The values that a crew file last set in one agent, channel, project, provider or schedule.
+    """The values that a crew file last set in one agent, channel, project, provider, schedule or webhook.
 
     The row outlasts the thing that it describes, which is how `apply` knows that the thing was deleted elsewhere.
     """
@@ -276,7 +276,7 @@ class AppliedSettings(Table, table=True):
     __tablename__ = "applied_settings"
 
     kind: Kind = word(primary_key=True)
-    # The handle or name. For a schedule it is CHANNEL/NAME.
+    # The handle or name. For a schedule or webhook it is CHANNEL/NAME.
     name: str = Field(primary_key=True)
     # Each field's applied value, as `core/crew_file_merge.py` records it: the items of a list, or else a digest.
     base: dict[str, Any] = json()

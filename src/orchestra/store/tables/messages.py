@@ -73,6 +73,8 @@ class Message(Table, table=True):
     sources: list[WebSource] | None = json(default=None)
     # For automated text, whose author is `system`: the webhook or schedule that it came from.
     source: str | None = None
+    # Whether it is a webhook's post that did not match the webhook's `when`. No prompt tells an agent of it.
+    is_unmatched: bool = False
     # The handle of whoever redacted the message.
     redacted_by: str | None = None
     # For some of Orchestra's own notes: what the note announces, and the pull request URL that its text ends with.

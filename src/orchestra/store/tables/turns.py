@@ -167,7 +167,7 @@ class Input(Table, table=True):
     turn_id: int | None = big(foreign_key="turns.id")
     kind: InputKind = word()
     sender: str
-    # If the input has a message, its text is the message's and `text` is unused.
+    # If the input has a message, its text is the message's. `text` is then empty, or a webhook's `prompt`.
     message_id: int | None = big(default=None, foreign_key="messages.id")
     text: str = ""
     # What the input is about, for an envelope's header.

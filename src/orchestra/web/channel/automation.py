@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from starlette.responses import Response
 
 from orchestra.api.operations import ApiCall
+from orchestra.core.webhooks.conditions import lines_of
 from orchestra.queries import webhooks
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.automation import format_minutes, schedules
@@ -25,6 +26,7 @@ async def automation(call: ApiCall, name: str) -> Response:
         call,
         "channel/automation.html",
         **await call.read_in(name, _read),
+        lines_of=lines_of,
         relative=lambda time: _relative(time, now),
         local=lambda time, zone: f"{time.astimezone(ZoneInfo(zone)):%a %-d %b %Y, %H:%M}",
     )

@@ -18,7 +18,27 @@ function fieldsOf(form, values) {
   if (fields.quiet_minutes) fields.quiet_minutes = Number(fields.quiet_minutes);
   if (form.elements.events) fields.events = values.getAll("events");
   if (form.elements.thread) fields.thread = values.has("thread");
+  if (form.elements.when) fields.when = conditionsOf(values.get("when"));
   return fields;
+}
+
+/** Reads lines of `path = value, value`. A line of any other shape gets no values, which the server refuses by name. */
+function conditionsOf(text) {
+  const conditions = new Map();
+  for (const line of text.split("\n").map((each) => each.trim()).filter(Boolean)) {
+    const [, typed = line, list = ""] = line.match(/^("(?:[^"\\]|\\.)+"|[^=!<>]+?)\s*==?\s*(.*)$/) ?? [];
+    const items = list.replace(/^\[(.*)\]$/, "$1").match(/"(?:[^"\\]|\\.)*"|[^,\s][^,]*/g) ?? [];
+    conditions.set(unquoted(typed), [...(conditions.get(unquoted(typed)) ?? []), ...items.map(unquoted)]);
+  }
+  return Object.fromEntries([...conditions].map(([path, items]) => [path, items.length === 1 ? items[0] : items]));
+}
+
+// A number stays text, which matches the same and cannot be rounded.
+function unquoted(typed) {
+  try {
+    if (typed.startsWith('"')) return JSON.parse(typed);
+  } catch {}
+  return typed.trim().replace(/^["'“‘](.*)["'”’]$/, "$1");
 }
 
 /** Sends the API call whose method and path are a button's value. A button that `saves` sends the form's fields. */
