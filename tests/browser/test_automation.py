@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from support.fakes.webhook_receiver import Receiver
 from support.installation import eventually
+from support.samples.forge_events import workflow_run
 
 
 @pytest.fixture
@@ -71,6 +72,35 @@ def test_an_owner_sets_up_a_schedule_and_webhooks_and_sees_them_work(site, join,
     expect(page.locator("#schedules")).to_contain_text("paused")
     site.admin.post("/channels/ops/schedules", name="nudge", quiet_minutes=90)
     expect(page.locator("#schedules")).to_contain_text("After 1 hour 30 minutes of quiet")
+
+
+def test_an_owner_says_what_a_webhook_waits_for_and_sees_which_posts_matched(site, join):
+    ida = join("ida")
+    site.admin.script("fixer", "Looking.")
+    site.admin.channel("runs", ["fixer"], owner="ida")
+    ida.open("/channels/runs/automation")
+    page = ida.page
+
+    form = add(page, "incoming webhook", name="ci", wakes="fixer", when="conclusion failure", prompt="Find <b>why</b>.")
+    expect(form.get_by_role("alert")).to_contain_text("needs a value")
+    form.get_by_label("Only when").fill('workflow_run.conclusion = failure, "timed, out"\n\n$event == workflow_run ')
+    form.get_by_role("button", name="Add the incoming webhook").click()
+    expect(shown := page.get_by_label("Address for ci")).to_be_visible()
+    url, card = shown.input_value(), page.locator("#incoming-webhooks-ci")
+    expect(card).to_contain_text("Find <b>why</b>.")
+    card.get_by_text("Edit…").click()
+    card.get_by_label("Prompt").fill("Fix it.")
+    card.get_by_role("button", name="Save").click()
+    expect(card.locator("dl")).to_contain_text("Fix it.")
+    [stored] = site.admin.items("/channels/runs/incoming-webhooks")
+    assert stored["when"] == {"workflow_run.conclusion": ["failure", "timed, out"], "$event": "workflow_run"}
+
+    for conclusion in ("success", "failure"):
+        httpx2.post(url, json=workflow_run(conclusion), headers={"X-GitHub-Event": "workflow_run"}, trust_env=False)
+    ida.open("/channels/runs")
+    expect(ida.front.locator("[data-author=fixer]")).to_have_count(1)
+    expect(ida.front.get_by_text("no match")).to_have_count(1)
+    expect(ida.front.get_by_text("workflow_run.json")).to_have_count(2)
 
 
 def test_the_owner_sets_the_allowance_and_continues_or_stops_unattended_work_from_the_inbox(site, join):

@@ -1,3 +1,5 @@
+import hmac
+import json
 import signal
 from contextlib import closing
 from datetime import timedelta
@@ -10,6 +12,7 @@ from orchestra.settings import Settings
 from orchestra.store.tables import Schedule
 from support.fakes.webhook_receiver import Receiver
 from support.installation import Installation, eventually
+from support.samples.forge_events import workflow_run
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +38,49 @@ def test_a_program_posts_with_the_secret_alone_and_is_told_each_limit(team):
     assert (too_fast.status_code, too_fast.headers["Retry-After"] in ("1", "2")) == (429, True)
     assert set(bob.transcript("builds")) == {("system", "Red")}
     assert hook["secret"] not in orchestra.log
+
+
+def test_by_default_a_red_run_wakes_the_agent_and_a_green_one_does_not(team):
+    orchestra, _, bob = team
+    bob.channel("runs", ["sam"])
+    hook = bob.post("/channels/runs/incoming-webhooks", name="ci", wakes="sam")
+    program = orchestra.client(hook["secret"]).http
+
+    def woke(conclusion):
+        headers = {"X-GitHub-Event": "workflow_run"}
+        return program.post("/hooks", json=workflow_run(conclusion), headers=headers).json()["woke"]
+
+    assert list(map(woke, (None, "success", "failure"))) == [[], [], ["sam"]]
+    bob.patch("/channels/runs/incoming-webhooks/ci", when={"workflow_run.conclusion": "success"})
+    assert list(map(woke, ("success", "failure"))) == [["sam"], []]
+    posts = [each for each in bob.items("/channels/runs/messages") if each["source"]]
+    assert [each["is_unmatched"] for each in posts] == [True, True, False, False, True]
+
+
+def test_a_signed_push_of_5_mib_is_a_few_lines_and_can_be_downloaded_whole(team):
+    orchestra, _, bob = team
+    bob.channel("pushes", ["sam"])
+    hook = bob.post("/channels/pushes/incoming-webhooks", name="ci", signing_secret="dummy-signing-secret")
+    assert hook["has_signing_secret"] and "dummy-signing" not in str(hook)
+    commit = {"id": "5e" * 20, "message": "Reformat", "modified": [f"src/{n}.py" for n in range(300_000)]}
+    body = json.dumps({"ref": "refs/heads/main", "commits": [commit]}).encode().ljust(limits.WEBHOOK_BYTES)
+    program, headers = orchestra.client(hook["secret"]).http, {"X-GitHub-Event": "push"}
+    assert program.post("/hooks", content=body, headers=headers).status_code == 401
+    headers["X-Hub-Signature-256"] = "sha256=" + hmac.new(b"dummy-signing-secret", body, "sha256").hexdigest()
+    assert program.post("/hooks", content=body, headers=headers).status_code == 200
+    [message] = bob.items("/channels/pushes/messages")
+    assert "300,000 files" in message["text"] and len(message["text"]) < 500
+    assert bob.http.get(f"/channels/pushes/attachments/{message['attachments'][0]['id']}").content == body
+
+
+def test_apply_prints_an_address_that_works(team):
+    orchestra, ada, _ = team
+    crew = orchestra.folder / "crew.toml"
+    crew.write_text('[channels.filed]\nagents = ["sam"]\n[channels.filed.incoming_webhooks.ci]\nwakes = "sam"\n')
+    url = orchestra.run("apply", str(crew)).stdout.split()[-1]
+    assert url.startswith(f"{orchestra.url}/api/v1/hooks/")
+    assert "incoming_webhook filed/ci: unchanged" in orchestra.run("apply", str(crew)).stdout
+    assert ada.http.post(url, content="Red").json()["woke"] == ["sam"]
 
 
 def test_an_owner_who_is_no_admin_cannot_have_the_server_call_its_own_machine(team):

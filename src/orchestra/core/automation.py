@@ -86,14 +86,14 @@ def keeps_failing(failures_in_a_row: int) -> bool:
     return failures_in_a_row >= limits.SCHEDULE_FAILURES_IN_A_ROW
 
 
-def admit_post(owed_s: float, elapsed_s: float) -> tuple[float, float]:
+def admit_post(owed_s: float, elapsed_s: float, weight: float = 1) -> tuple[float, float]:
     """Rate-limits an incoming webhook with a leaky bucket, whose level is the seconds that it takes to drain.
 
     Returns the level including this post, and the seconds that the sender must wait, which is 0 if the post is
     admitted. A clock that jumps back drains the bucket, which would otherwise stay full.
     """
     drained_s = 60 if elapsed_s < -1 else max(0, elapsed_s)
-    owed_s = max(0, owed_s - drained_s) + 60 / limits.WEBHOOK_POSTS_PER_MINUTE
+    owed_s = max(0, owed_s - drained_s) + weight * 60 / limits.WEBHOOK_POSTS_PER_MINUTE
     return owed_s, max(0, owed_s - 60)
 
 

@@ -91,7 +91,7 @@ WEBHOOK_BYTES = 5 * 1024 * 1024
 WEBHOOK_TEXT_CHARS = 64 * 1024
 WEBHOOK_JSON_CHARS = 2_000
 # JSON with more commas and opening brackets than this is not parsed, and is posted as text.
-WEBHOOK_JSON_VALUES = 250_000
+WEBHOOK_JSON_VALUES = 1_000_000
 # The attached bodies that one webhook keeps.
 WEBHOOK_KEPT_BYTES = 100 * 1024 * 1024
 WEBHOOK_KEPT_BODIES = 2_000
@@ -100,6 +100,10 @@ WEBHOOK_CONDITION_VALUES = 50
 WEBHOOK_CONDITION_CHARS = 200
 WEBHOOK_PROMPT_CHARS = 5_000
 WEBHOOK_POSTS_PER_MINUTE = 30
+# A small post that reaches no agent counts as this much of one. GitHub sends nothing twice by itself, so the green jobs
+# of a large workflow must not get its red one refused.
+UNMATCHED_POST_WEIGHT = 0.1
+UNMATCHED_POST_BYTES = 64 * 1024
 POSTS_PER_TURN = 100
 # The posts of one webhook that may wait for an agent. Further ones are stored, and wake nobody.
 WAITING_POSTS = 2_000

@@ -75,7 +75,9 @@ class IncomingSpec(InputModel):
         False, description="Whether each post that wakes an agent opens a thread, as with `threads` `auto`"
     )
     when: Annotated[Conditions, BeforeValidator(tidy_conditions)] = Field(
-        {}, description="Dotted paths in the body, each with a value or a list of them. Other posts reach no agent"
+        {},
+        description="Dotted paths in the body, each with a value or a list of them. Other posts reach no agent. "
+        "By default, a forge's ping and CI that has not failed wake nobody",
     )
     prompt: Annotated[Prose, AfterValidator(_short_enough)] = Field(
         "", description="The owner's instruction, which the agent gets with each post that wakes it"
@@ -183,7 +185,7 @@ class Received(View):
     id: int
     seq: int
     woke: list[str]
-    matched: bool = Field(description="Whether the post has what the webhook's `when` asks for")
+    matched: bool = Field(description="Whether the post passed the webhook's `when`, or its default")
     repeated: bool
     thread: str | None = Field(description="The name of the thread that hangs from the post")
 

@@ -176,6 +176,7 @@ class MessageView(View):
     attachments: list[AttachmentView]
     sources: list[WebSourceView] = Field([], description="For a reply, the pages that its turn's web searches cited")
     source: str | None = Field(description="For automated text, the webhook or schedule that it came from")
+    is_unmatched: bool = Field(False, description="Whether it is a post that failed its webhook's `when`")
     redacted_by: str | None = Field(description="Who redacted its text")
     thread: str | None = Field(None, description="The name of the thread that hangs from it")
     edited_at: datetime | None = Field(None, description="When its author last edited it")

@@ -3,7 +3,6 @@
 import math
 import secrets
 from datetime import datetime
-from typing import Any
 
 from orchestra.actions import automation
 from orchestra.actions.channels.attachments import summary
@@ -14,6 +13,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.network import take_in_outside_text
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
 from orchestra.actions.webhooks.body_files import store_body
+from orchestra.actions.webhooks.incoming_changes import columns_of
 from orchestra.core import limits
 from orchestra.core.automation import BUSY_WEBHOOK_THREADS, admit_post
 from orchestra.core.errors import Conflict, Invalid, Throttled, Unauthenticated
@@ -21,7 +21,6 @@ from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.names import thread_name
 from orchestra.core.people.permissions import Caller
 from orchestra.core.webhooks.bodies import BodyFile
-from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.queries.access import digest
 from orchestra.queries.automation import named, target_of
 from orchestra.queries.channels.send_preview import opens_threads
@@ -55,16 +54,6 @@ def replace_incoming_secret(
     with automation.lock_as_manager(ctx, caller, channel) as locked:
         old, secret = named(locked.db, IncomingWebhook, locked.channel, name), _secret(ctx, secret)
         return automation.update(locked, caller, IncomingWebhook, old, {"digest": digest(secret)})[0], secret
-
-
-def columns_of(ctx: ActionContext, spec: IncomingSpec, old: IncomingWebhook | None) -> dict[str, Any]:
-    """Returns a spec as a row's columns. With no signing secret it keeps the old one, and an empty one removes it."""
-    sealed = old.sealed_signing_secret if old else None
-    if spec.signing_secret is not None:
-        sealed = ctx.vault.reseal(spec.signing_secret, sealed) if spec.signing_secret else None
-        # So that the secret masks are reloaded.
-        ctx.notifications.add(Notification(DIRECTORY))
-    return spec.model_dump(exclude={"signing_secret", "secret"}) | {"sealed_signing_secret": sealed}
 
 
 def webhook_with(db: Reader, secret: str) -> IncomingWebhook:
@@ -105,7 +94,7 @@ def receive(
     """Posts a webhook's text to its channel, with its `body` attached.
 
     Mentions in the text have no effect: it wakes only the agent that the webhook names, and notifies nobody. A post
-    that has not `matched` the webhook's `when` is only for humans to see.
+    that has not `matched` the webhook's conditions is only for humans to see.
     """
     with lock_channel(ctx, webhook_with(ctx.db, secret).channel_id) as locked:
         webhook = webhook_with(locked.db, secret)
@@ -134,10 +123,11 @@ def receive(
             turn_id = _wake(place, webhook, agent, message) if agent else full_turn_id
         if full_turn_id:
             _announce_full_backlog(locked, webhook, full_turn_id, message)
+        is_light = not matched and not (file and file.size > limits.UNMATCHED_POST_BYTES)
         locked.db.update(
             webhook,
             last_post_at=locked.now,
-            owed_s=_bucket(webhook, locked.now)[0],
+            owed_s=_bucket(webhook, locked.now, is_light=is_light)[0],
             turn_id=webhook.turn_id if in_new_thread or not matched else turn_id,
         )
         return _received(locked.db.one(Message, id=message.id), locked.channel, repeated=False)
@@ -191,8 +181,9 @@ def _announce_full_backlog(locked: LockedChannel, webhook: IncomingWebhook, turn
     )
 
 
-def _bucket(webhook: IncomingWebhook, now: datetime) -> tuple[float, float]:
-    return admit_post(webhook.owed_s, (now - (webhook.last_post_at or now)).total_seconds())
+def _bucket(webhook: IncomingWebhook, now: datetime, *, is_light: bool = False) -> tuple[float, float]:
+    weight = limits.UNMATCHED_POST_WEIGHT if is_light else 1
+    return admit_post(webhook.owed_s, (now - (webhook.last_post_at or now)).total_seconds(), weight)
 
 
 def _client_id(webhook: IncomingWebhook, key: str | None) -> str | None:

@@ -176,7 +176,7 @@ async def _receive(request: Request, webhook: IncomingWebhook, secret: str) -> R
             earlier := await actions.database.read(earlier_post, current, post.text, key, actions.clock())
         ):
             return earlier
-        matched = await asyncio.to_thread(matches, current.when, post.data, post.event)
+        matched = await asyncio.to_thread(matches, current.when, post.data, post.event, wakes=bool(current.wakes))
         return await actions.do(receive, secret, post.text, key, post.file, matched=matched)
 
 

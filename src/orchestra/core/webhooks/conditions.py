@@ -19,11 +19,41 @@ Conditions = dict[str, Value | list[Value]]
 # The path that stands for a forge's type of event, which is in a header and not in the body.
 EVENT = "$event"
 _PLAIN = re.compile(r"[\w$*./-]+")
+# Where each forge's events about CI have their result.
+_RESULTS = {
+    "workflow_run": "workflow_run.conclusion",
+    "workflow_job": "workflow_job.conclusion",
+    "check_run": "check_run.conclusion",
+    "check_suite": "check_suite.conclusion",
+    "status": "state",
+    "action_run_success": "run.status",
+    "action_run_recover": "run.status",
+    "pipeline": "object_attributes.status",
+    "build": "build_status",
+}
+# A result that is not listed wakes the agent, so that a new kind of failure is not missed.
+_NOT_FAILED = {
+    "", "null", "success", "neutral", "skipped", "stale", "cancelled", "canceled", "canceling", "created", "pending",
+    "preparing", "running", "manual", "scheduled", "waiting_for_resource", "waiting_for_callback",
+}  # fmt: skip
 
 
-def matches(when: Mapping[str, Any], data: object, event: str | None) -> bool:
-    """Whether every path leads to one of its allowed values. Of a list in the body, any one item will do."""
+def matches(when: Mapping[str, Any], data: object, event: str | None, *, wakes: bool) -> bool:
+    """Whether every path leads to one of its allowed values. Of a list in the body, any one item will do.
+
+    With no conditions, a webhook that `wakes` an agent takes all but a forge's ping and CI that has not failed.
+    """
+    if wakes and not when:
+        return not _is_routine(data, event)
     return all(_holds(path, allowed, data, event) for path, allowed in when.items())
+
+
+def _is_routine(data: object, event: str | None) -> bool:
+    if path := _RESULTS.get(event or ""):
+        # Gitea leaves out the conclusion of a run that has none yet. A body without the run is in some other format.
+        has_run = any(values_at(data, path.partition(".")[0]))
+        return has_run and as_text(next(values_at(data, path), None)) in _NOT_FAILED
+    return event == "ping"
 
 
 def _holds(path: str, allowed: object, data: object, event: str | None) -> bool:

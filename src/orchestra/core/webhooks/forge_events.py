@@ -74,6 +74,8 @@ def _push(data: object) -> Iterator[str]:
         changed = (path for kind in ("added", "modified", "removed") for path in values_at(commits, f"*.{kind}.*"))
         if files := list(dict.fromkeys(path for path in changed if isinstance(path, str))):
             yield f"{counted(len(files), 'file')}: {clipped(', '.join(files[:100]), _FIELD_CHARS)}"
+    else:
+        yield _filled("At {head_commit.id:sha} {head_commit.message:title}", data)
     yield _filled("{compare|compare_url}", data)
 
 

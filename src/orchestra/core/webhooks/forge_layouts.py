@@ -37,6 +37,11 @@ _REVIEW = [
 _PUSH = [
     "{ref}; from {before:sha}; to {after:sha}; forced{forced:flag}",
 ]
+_FORGEJO_RUN = [
+    "{run.workflow_id}; result: {run.status}",
+    "Ref {run.prettyref}; commit {run.commit_sha:sha}; {run.title}",
+    "{run.html_url}",
+]
 
 # Gitea and Forgejo follow GitHub's payloads, but have a type of event for each outcome of a review.
 GITHUB: dict[str, Layout] = {
@@ -92,6 +97,9 @@ GITHUB: dict[str, Layout] = {
         "{check_run.html_url|check_run.details_url}",
     ],
     "check_suite": _run("check_suite", "check_suite.app.name", "check_suite.head_branch"),
+    "action_run_failure": _FORGEJO_RUN,
+    "action_run_recover": _FORGEJO_RUN,
+    "action_run_success": _FORGEJO_RUN,
     "status": [
         "{context}; result: {state}",
         "Branch {branches.*.name:all}; commit {sha:sha}; {commit.commit.message|commit.message:title}",
@@ -148,7 +156,7 @@ GITLAB: dict[str, Layout] = {
 # The pieces of the first line, after the forge's name and the type of event. A space joins them.
 HEADLINE = (
     "({action|object_attributes.action}); "
-    "in {repository.full_name|project.path_with_namespace|project_name|organization.login}; "
+    "in {repository.full_name|run.repository.full_name|project.path_with_namespace|project_name|organization.login}; "
     "by {sender.login|user.username|user_username|user.name|user_name|pusher.name}"
 )
 COMMIT = "{id:sha}; {message:title}"

@@ -43,6 +43,7 @@ def message_view(message: Message, channel: str) -> MessageView:
         attachments=[AttachmentView.model_validate(each) for each in message.attachments or ()],
         sources=[WebSourceView(**each) for each in message.sources or ()],
         source=message.source,
+        is_unmatched=message.is_unmatched,
         redacted_by=message.redacted_by,
         thread=thread_name(channel, message.id) if message.thread_id else None,
         edited_at=message.edited_at,
