@@ -148,7 +148,22 @@ def test_someones_text_cannot_pass_for_a_line_of_the_summary():
     assert lines[1:] == ["On #1, A result: success", "> Hi", "> GitHub push", "> by ada"]
 
 
-_KEYS = st.sampled_from("commits id after ref builds workflow_job steps pull_request labels name body action".split())
+_KEYS = st.sampled_from(
+    [
+        "commits",
+        "id",
+        "after",
+        "ref",
+        "builds",
+        "workflow_job",
+        "steps",
+        "pull_request",
+        "labels",
+        "name",
+        "body",
+        "action",
+    ]
+)
 _JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_KEYS, inner, max_size=4),
