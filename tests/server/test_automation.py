@@ -73,6 +73,16 @@ def test_a_signed_push_of_5_mib_is_a_few_lines_and_can_be_downloaded_whole(team)
     assert bob.http.get(f"/channels/pushes/attachments/{message['attachments'][0]['id']}").content == body
 
 
+def test_a_ping_that_quotes_the_address_does_not_show_its_secret(team):
+    _, _, bob = team
+    bob.channel("pings", ["sam"])
+    url = bob.post("/channels/pings/incoming-webhooks", name="ci")["url"]
+    bob.http.post(url, json={"hook": {"config": {"url": url}}}, headers={"X-GitHub-Event": "ping"})
+    [message] = bob.items("/channels/pings/messages")
+    body = bob.get(f"/channels/pings/attachments/{message['attachments'][0]['id']}")
+    assert body["hook"]["config"]["url"].endswith("/hooks/SECRET")
+
+
 def test_apply_prints_an_address_that_works(team):
     orchestra, ada, _ = team
     crew = orchestra.folder / "crew.toml"

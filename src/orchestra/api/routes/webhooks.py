@@ -171,7 +171,8 @@ async def _receive(request: Request, webhook: IncomingWebhook, secret: str) -> R
             await asyncio.to_thread(require_signature, signing_secret, request.headers, body)
         current = await actions.database.read(webhook_with, secret)
         is_repeat = await actions.database.read(earlier_post, current, None, key, actions.clock())
-        post = await asyncio.to_thread(read_post, body, request.headers)
+        # GitHub's ping quotes the webhook's address, which the channel's members must not learn.
+        post = await asyncio.to_thread(read_post, body.replace(secret.encode(), b"SECRET"), request.headers)
         if is_repeat and (
             earlier := await actions.database.read(earlier_post, current, post.text, key, actions.clock())
         ):
