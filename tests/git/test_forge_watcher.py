@@ -226,6 +226,7 @@ def test_news_past_the_allowance_is_held_in_one_turn_until_a_human_continues(tea
     thread.go_on()
     assert "> two" in thread.prompt("b")
     assert "> three" in thread.prompt("b")
+    assert thread.prompt("b").count('<message from="orchestra" note="about what GitHub reports below">') == 1
 
 
 def test_a_flood_of_long_comments_is_posted_in_short_parts_and_none_is_lost(team, forge):
@@ -323,7 +324,12 @@ def test_a_labelled_issue_opens_one_thread_and_gets_its_link(team, forge):
     team.poll()
     [thread], [(number, link)] = team.threads, forge.links
     assert (thread.working, thread.turn("a").unattended) == (["a"], True)
-    assert "> @b it crashes" in thread.prompt("a")
+    instruction, _, outside = thread.prompt("a").partition("<automated-")
+    assert ("Closes #7" in instruction, "it crashes" in instruction, "> @b it crashes" in outside) == (
+        True,
+        False,
+        True,
+    )
     assert (number, is_own(link)) == (7, True)
     assert f"https://orchestra.example/channels/{thread.channel}\n" in link
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import accumulate
 
 from orchestra.core.erasure.copies import Passage
+from orchestra.core.projects.forges import FORGE_NAMES
 from orchestra.core.text.sizes import estimate_tokens, one_line
 from orchestra.core.text.tagged_parts import SAID_AFTER, SAID_BEFORE, SAID_BEFORE_THREAD
 from orchestra.core.types import AuthorKind, InputKind
@@ -50,7 +51,7 @@ class PromptInput:
     is_chatter: bool = False
     # The humans that a report or an answer is for, if the turn is for several.
     humans: tuple[str, ...] = ()
-    # Whether this is a webhook's `prompt`, which the owner wrote, and not one of its posts.
+    # Whether this is what to do with a webhook's or a forge's posts, and not one of them.
     is_instruction: bool = False
 
 
@@ -186,6 +187,9 @@ def _heard(heard: PromptInput) -> Passage:
     header = {"for": listed(heard.humans) if heard.humans else "", "at": stamp(heard.at)}
     if heard.kind == "job":
         return body.framed(envelopes.job_envelope, about=heard.about, **header)
+    # A webhook's name has no capital letter, so it cannot be a forge's.
+    if heard.is_instruction and heard.sender in FORGE_NAMES.values():
+        return body.framed(envelopes.message, **{"from": "orchestra"}, note=f"about what {heard.sender} reports below")
     if heard.is_instruction:
         note = f"a standing prompt from the channel's owner, for each post of {heard.sender} below"
         return body.framed(envelopes.message, **{"from": f"{heard.sender} (webhook's settings)"}, note=note)

@@ -10,7 +10,7 @@ from orchestra.core.projects.polling import BUSY_ISSUE_THREADS
 from orchestra.protocol.forges import FoundIssue
 from orchestra.queries.forge_watches import busy_issue_threads
 from orchestra.store.tables import Channel, LabelledIssue
-from orchestra.text.forge_news import issue_post, refused_issue_note
+from orchestra.text.forge_news import issue_instruction, issue_post, refused_issue_note
 
 
 def take_issue(ctx: ActionContext, channel_id: int, project: str, label: str, issue: FoundIssue, forge: str) -> str:
@@ -53,5 +53,5 @@ def _open_thread(locked: LockedChannel, agent: str, project: str, issue: FoundIs
     root = locked.post("system", "system", issue_post(project, issue), source=forge, woke=[agent])
     take_in_outside_text(locked, "issue")
     with new_thread(locked, root, "system") as thread:
-        wake_with(thread, agent, locked.channel.owner, root, "an issue for the crew")
+        wake_with(thread, agent, locked.channel.owner, root, "an issue for the crew", issue_instruction(issue))
         return thread.id

@@ -20,7 +20,7 @@ def agent_for(locked: LockedChannel, human: str, named: str | None = None) -> st
     return agent if agent and may_use(human, locked.agents[agent].users) else None
 
 
-def wake_with(locked: LockedChannel, agent: str, human: str, message: Message, about: str) -> None:
+def wake_with(locked: LockedChannel, agent: str, human: str, message: Message, about: str, instruction: str) -> None:
     """Wakes an agent in a chain that counts toward `max_unattended_turns`.
 
     A held turn takes only its own chain's inputs, so news that comes meanwhile reuses that chain and makes no new turn.
@@ -29,7 +29,7 @@ def wake_with(locked: LockedChannel, agent: str, human: str, message: Message, a
     posts = posts_by_turn(locked.db, [turn.id for turn in waiting if turn.humans == [human]])
     chain_id = next((turn.chain_id for turn in waiting if 0 < posts.get(turn.id, 0) < limits.POSTS_PER_TURN), None)
     chain_id = chain_id or open_chain(locked, human, unattended=True).id
-    content = InputContent(message.source or "", message.id, about=about)
+    content = InputContent(message.source or "", message.id, instruction, about)
     wake(locked, Wake(agent, "webhook", ReplyPath((human,))), chain_id, content)
 
 

@@ -7,7 +7,7 @@ from orchestra.actions.forges.posts import agent_for, wake_with
 from orchestra.actions.network import take_in_outside_text
 from orchestra.protocol.forges import PullRequestNews
 from orchestra.store.tables import Chain, PullRequestWatch, Turn
-from orchestra.text.forge_news import pull_request_post
+from orchestra.text.forge_news import PULL_REQUEST_INSTRUCTION, pull_request_post
 
 
 def watch_pull_request(locked: LockedChannel, turn: Turn, project: str) -> None:
@@ -45,4 +45,4 @@ def _tell(locked: LockedChannel, watch: PullRequestWatch, text: str, forge: str)
     take_in_outside_text(locked, "pull_request")
     if agent:
         who = "you" if agent == publisher.agent else publisher.agent
-        wake_with(locked, agent, human, message, f"the pull request that {who} published")
+        wake_with(locked, agent, human, message, f"the pull request that {who} published", PULL_REQUEST_INSTRUCTION)
