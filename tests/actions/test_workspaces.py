@@ -68,8 +68,12 @@ def test_a_credential_never_follows_a_project_to_another_server(harness):
     old, vault = register(harness, credential="dummy-token"), harness.actions.vault
     assert projects.remote_to_check(vault, projects.changed_spec(vault, old, {"setup": "make"}), old) is None
     renamed = projects.changed_spec(vault, old, {"source": SOURCE.replace("app", "web")})
-    assert projects.remote_to_check(vault, renamed, old).credential == "dummy-token"
-    for moved in ({"source": "https://example.com/app"}, {"github_api": "https://example.com"}):
+    assert projects.remote_to_check(vault, renamed, old).remote.credential == "dummy-token"
+    for moved in (
+        {"source": "https://example.com/app"},
+        {"github_api": "https://example.com"},
+        {"forge_api": "https://example.com/api/v1"},
+    ):
         with pytest.raises(Invalid, match="credential"):
             projects.changed_spec(vault, old, moved)
 

@@ -1,6 +1,5 @@
 import pytest
 
-from orchestra.core.projects.forges import github_api_of
 from orchestra.core.projects.remotes import check_base, check_source, host_and_path, server_of
 from orchestra.core.secrets.secret_values import secrets_of_project
 
@@ -40,12 +39,6 @@ def test_a_base_is_a_plain_branch_that_no_channel_pushes_to(base):
     assert check_base(" refs/heads/release/1.0 ") == "release/1.0"
     with pytest.raises(ValueError):
         check_base(base)
-
-
-def test_only_github_itself_gets_its_api_by_default():
-    sources = ("git@github.com:a/b.git", "https://github.com.example.com/a/b", "/srv/github.com/a/b")
-    assert [github_api_of(source, None) for source in sources] == ["https://api.github.com", None, None]
-    assert github_api_of("ssh://git@ssh.github.com:443/a/b", None) == "https://api.github.com"
 
 
 def test_another_scheme_or_port_is_another_server():

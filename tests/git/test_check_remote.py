@@ -133,4 +133,4 @@ async def test_on_github_the_token_must_see_the_repository(git_server, api):
     assert await fault(git_server.source, **fields) is None
     api.upsets["/app"].extend([(404, {}, {"message": "Not Found"}), (200, {}, "a web page")])
     assert (await fault(git_server.source, **fields)).startswith("credential: the token cannot see it")
-    assert (await fault(git_server.source, **fields)).startswith("github_api: the answer is not")
+    assert (await fault(git_server.source, **fields)).startswith("forge_api: the answer is not")

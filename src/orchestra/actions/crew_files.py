@@ -24,7 +24,7 @@ from orchestra.core.crew_file_merge import Merge
 from orchestra.core.crew_file_values import Secret, plain
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.people.permissions import OPERATOR
-from orchestra.protocol.remotes import Remote
+from orchestra.protocol.projects import RemoteCheck
 from orchestra.queries.crew_files.current_settings import changed_by_people
 from orchestra.queries.crew_files.merge import Merger
 from orchestra.queries.directory import channel_fields, humans
@@ -46,13 +46,14 @@ from orchestra.text.crew_files import FORCE_HINT, KEPT_HEADING, kept_line, merge
 
 @dataclass(frozen=True)
 class ProjectPlan:
-    """The settings that a crew file would give one project. Check its `remote` before applying it."""
+    """The settings that a crew file would give one project. Run its `check` before applying it."""
 
     spec: ProjectSpec
     old: Project | None = None
-    remote: Remote | None = None
+    check: RemoteCheck | None = None
     # None if the project was deleted elsewhere, and so is not to be created again.
     merge: Merge | None = None
+    detected_api: str | None = None
 
 
 class DryRun(Exception):
@@ -151,7 +152,7 @@ class _Applying:
 
     def project(self, plan: ProjectPlan) -> None:
         if merge := self._noted("project", plan.spec.name, plan.merge):
-            project = save_project(self._ctx, OPERATOR, plan.spec, plan.old)
+            project = save_project(self._ctx, OPERATOR, plan.spec, plan.old, plan.detected_api)
             self._record("project", project.name, merge, plan.old, project)
 
     def skill(self, spec: SkillSpec) -> None:

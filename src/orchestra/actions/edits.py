@@ -153,7 +153,9 @@ def edit_channel(ctx: ActionContext, caller: Caller, name: str, edit: Edit) -> C
         return update_channel(ctx, caller, name, changes)
 
 
-def edit_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project, edit: Edit) -> Project:
+def edit_project(
+    ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project, edit: Edit, detected_api: str | None = None
+) -> Project:
     """Saves an edit to a project.
 
     `spec` already has the edit merged with `old`, because its remote had to be checked outside any transaction.
@@ -161,7 +163,7 @@ def edit_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
     ctx.lock_directory()
     channel_ids = [each.id for each in ctx.db.find(Channel, root_message_id=None) if old.name in each.projects]
     with require_confirmation(ctx, edit.confirmed, channel_ids):
-        return projects.save_project(ctx, caller, spec, old)
+        return projects.save_project(ctx, caller, spec, old, detected_api)
 
 
 def edit_schedule(ctx: ActionContext, caller: Caller, channel: str, name: str, edit: Edit) -> Schedule:

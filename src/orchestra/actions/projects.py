@@ -16,8 +16,9 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.core.projects.forges import github_api_of
+from orchestra.core.projects.forges import forge_of, needs_detection, stated_api, usual_places
 from orchestra.core.projects.remotes import server_of
+from orchestra.protocol.projects import RemoteCheck
 from orchestra.protocol.remotes import Remote
 from orchestra.queries.channels.ancestors import home_id_in_sql
 from orchestra.queries.projects import channels_with, project_fields, project_named, threads_with_workspaces
@@ -36,6 +37,7 @@ from orchestra.store.tables import (
 from orchestra.store.vault import Vault
 
 _CHECKOUTS = table_of(Checkout)
+_REMOTE_FIELDS = ("source", "base", "forge", "forge_api", "github_api")
 
 
 def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> ProjectSpec:
@@ -48,31 +50,35 @@ def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> Proj
         raise Invalid.at("name", "cannot be changed")
     if "credential" in changes or old.sealed_credential is None:
         return spec
-    if (server_of(spec.source), spec.github_api) != (server_of(old.source), old.github_api):
+    if (server_of(spec.source), stated_api(spec)) != (server_of(old.source), stated_api(old)):
         cause = "the address has changed, so give it again or remove it"
         raise Invalid.at("credential", cause, for_programs=" with null")
     return spec.model_copy(update={"credential": vault.unseal(old.sealed_credential)})
 
 
-def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> Remote | None:
+def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> RemoteCheck | None:
     """Returns the remote to check before a project is saved, or None if nothing about the remote has changed.
 
     Removing a credential needs no check: it may have leaked, so removing it must always be possible.
     """
     if old:
         credential = spec.credential and vault.reseal(spec.credential, old.sealed_credential)
-        names = ("source", "base", "github_api")
         is_known = not credential or credential == old.sealed_credential
-        if is_known and all(getattr(spec, name) == getattr(old, name) for name in names):
+        if is_known and all(getattr(spec, name) == getattr(old, name) for name in _REMOTE_FIELDS):
             return None
-    api = github_api_of(spec.source, spec.github_api)
-    return Remote(source=spec.source, base=spec.base, credential=spec.credential, forge_api=api)
+    remote = Remote(source=spec.source, base=spec.base, credential=spec.credential)
+    return RemoteCheck(
+        remote=remote.on(forge_of(spec, _still_detected(spec, old))), detects_forge=needs_detection(spec)
+    )
 
 
-def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project | None) -> Project:
+def save_project(
+    ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project | None, detected_api: str | None = None
+) -> Project:
     """Creates or updates a project whose remote has been checked.
 
     `old` is the project as it was when the check began, and `spec` has the base branch that the check found.
+    `detected_api` is the forge that it found, if any.
     """
     require_admin(caller, "change projects")
     ctx.lock_directory()
@@ -83,6 +89,7 @@ def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
     require_humans(ctx, "users", spec.users or ())
     columns = spec.model_dump(exclude={"credential"})
     columns |= seal_secret_values(ctx.vault, {"env": spec.env}, {"env": old.env} if old else {}, "")
+    columns["detected_api"] = _at_origin(detected_api, spec) or _still_detected(spec, old)
     stored = old.sealed_credential if old else None
     columns["sealed_credential"] = spec.credential and ctx.vault.reseal(spec.credential, stored)
     if old is None:
@@ -93,7 +100,7 @@ def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
         audit(ctx, caller.handle, "project.changed", subject=project.name, changed=changed)
     if project.source != old.source:
         _forget_publications(ctx, project.name)
-    if set(changed) & {"source", "base", "credential", "github_api"}:
+    if set(changed) & {*_REMOTE_FIELDS, "credential", "detected_api"}:
         ctx.db.delete(MergeCursor, project=project.name)
     if any(getattr(project, name) != getattr(old, name) for name in columns.keys() - {"users", "check_on"}):
         for channel in channels_with(ctx.db, project.name):
@@ -118,6 +125,16 @@ def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
         ctx.db.delete(table, project=project.name)
     ctx.db.delete(Project, name=project.name)
     audit(ctx, caller.handle, "project.deleted", subject=project.name)
+
+
+def _at_origin(detected_api: str | None, spec: ProjectSpec) -> str | None:
+    """Drops an address that detection cannot have found. A host may have reported it, and it will get the token."""
+    return detected_api if detected_api in (place.url for place in usual_places(spec.source)) else None
+
+
+def _still_detected(spec: ProjectSpec, old: Project | None) -> str | None:
+    """Returns the forge that was detected before, if it fits `source`, so that a check that misses it loses nothing."""
+    return _at_origin(old.detected_api, spec) if old else None
 
 
 def _forget_publications(ctx: ActionContext, project: str) -> None:

@@ -94,7 +94,7 @@ def apply(data: Path | None, file: Path, *, force: bool = False, dry_run: bool =
             crew = read_crew_file(saved, file.parent, os.environ)
             planned = actions.database.read_now(plan_projects, actions.vault, crew, force=force)
             plans = [_checked(plan) for plan in planned]
-            unchecked = [plan.spec for plan in plans if plan.remote and plan.spec.check_on]
+            unchecked = [plan.spec for plan in plans if plan.check and plan.spec.check_on]
             notes = [f"project {spec.name}: not checked, since only {spec.check_on} reaches it" for spec in unchecked]
             prices = look_up_prices(actions.database.read_now(models_to_look_up, crew))
             lines = actions.run_from_command(
@@ -123,11 +123,13 @@ def _checked(plan: ProjectPlan) -> ProjectPlan:
     with prefix_refusals(f"projects.{plan.spec.name}"):
         if plan.spec.check_on and plan.spec.base is None:
             raise Invalid.at("base", "is required with check_on, because a command cannot ask that host")
-        if plan.remote is None or plan.spec.check_on:
+        if plan.check is None or plan.spec.check_on:
             return plan
-        if (verdict := asyncio.run(check_remote(plan.remote))).fault:
+        if (verdict := asyncio.run(check_remote(plan.check.remote, plan.check.detects_forge))).fault:
             raise Invalid.at(verdict.field, verdict.fault)
-        return replace(plan, spec=plan.spec.model_copy(update={"base": verdict.base}))
+        return replace(
+            plan, spec=plan.spec.model_copy(update={"base": verdict.base}), detected_api=verdict.detected_api
+        )
 
 
 @contextmanager

@@ -32,7 +32,7 @@ _SETS = {
 # A runner or an MCP server is stored without these while they are empty.
 _EMPTY: dict[str, object] = {"env": {}, "headers": {}, "pass_env": []}
 # The settings that say where secrets go, and those that hold or name a secret.
-_DESTINATIONS = ("kind", "model", "base_url", "preset", "command", "url", "source", "github_api")
+_DESTINATIONS = ("kind", "model", "base_url", "preset", "command", "url", "source", "forge_api", "github_api")
 _SECRETS = ("api_key", "api_key_env", "env", "pass_env", "headers", "credential")
 _ABSENT: Any = object()
 

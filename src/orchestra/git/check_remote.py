@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+from orchestra.core.projects.forges import ForgeApi
 from orchestra.core.projects.remotes import check_base
 from orchestra.git.errors import GitFailed
 from orchestra.git.forges.addresses import has_api
@@ -12,7 +13,7 @@ from orchestra.protocol.projects import RemoteVerdict
 from orchestra.protocol.remotes import Remote
 
 
-async def check_remote(remote: Remote) -> RemoteVerdict:
+async def check_remote(remote: Remote, detects_forge: bool = False) -> RemoteVerdict:
     try:
         find_git()
     except GitFailed as failure:
@@ -23,22 +24,31 @@ async def check_remote(remote: Remote) -> RemoteVerdict:
         check_base(base)
         if await asyncio.to_thread(_is_shallow_folder, remote.source):
             raise GitFailed(SHALLOW, "source")
-        if has_api(remote):
+        detected = await _detect_forge(remote) if detects_forge else None
+        if has_api(remote := remote.on(detected)):
             await _check_token(remote)
     except GitFailed as failure:
         return RemoteVerdict(fault=failure.cause, field=failure.field or "source")
     except ValueError as error:
         return RemoteVerdict(fault=str(error), field="base")
-    return RemoteVerdict(fault=None, base=base)
+    return RemoteVerdict(fault=None, base=base, detected_api=detected.url if detected else None)
 
 
 def _is_shallow_folder(source: str) -> bool:
     return source.startswith("/") and any(Path(source, name).is_file() for name in ("shallow", ".git/shallow"))
 
 
+async def _detect_forge(remote: Remote) -> ForgeApi | None:
+    """Returns the forge that the source's server is, unless the project has one of another kind."""
+    from orchestra.git.forges.detection import detect_forge
+
+    found = await detect_forge(remote.source)
+    return found if found and (remote.forge_api is None or found.kind == remote.forge) else None
+
+
 async def _check_token(remote: Remote) -> None:
-    """Checks the token against GitHub's API, because git reads a public repository without ever trying it."""
-    # Imported here, so that a process that never calls GitHub loads no HTTP client.
+    """Checks the token against the forge's API, because git reads a public repository without ever trying it."""
+    # Imported here, so that a process that never calls a forge loads no HTTP client.
     from orchestra.git.forges.client import ForgeFailed
     from orchestra.git.forges.connection import connect
 
@@ -46,4 +56,5 @@ async def _check_token(remote: Remote) -> None:
         async with connect(remote):
             pass
     except ForgeFailed as failure:
-        raise GitFailed(str(failure), "credential" if failure.is_refusal else "github_api") from None
+        cause = f"{failure}. To push without pull requests, set the forge to none"
+        raise GitFailed(cause, "credential" if failure.is_refusal else "forge_api") from None

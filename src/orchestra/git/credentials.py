@@ -47,7 +47,7 @@ def is_ssh(source: str) -> bool:
 
 
 def serves_git(remote: Remote) -> bool:
-    """Returns whether git itself uses the credential. With an SSH address, a token serves only GitHub's API."""
+    """Returns whether git itself uses the credential. With an SSH address, a token serves only the forge's API."""
     return bool(remote.credential) and (is_ssh if is_key(remote.credential) else is_web)(remote.source)
 
 

@@ -32,12 +32,14 @@ class PublishedReport(Report):
 
 class RemoteCheck(Wire):
     remote: Remote
+    detects_forge: bool = Field(False, description="Whether to ask the source's server which forge it is")
 
 
 class RemoteVerdict(Wire):
     fault: Text | None = Field(description="What is wrong with the project's settings, if anything")
     field: str = Field("source", description="The setting that is at fault")
     base: str | None = Field(None, description="The requested base branch, or else the remote's default branch")
+    detected_api: Link | None = Field(None, description="The API of the forge that was found, at the source's origin")
 
 
 class CheckoutRef(Wire):

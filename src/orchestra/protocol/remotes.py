@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from orchestra.core.projects.forges import ForgeKind
+from orchestra.core.projects.forges import ForgeApi, ForgeKind
 from orchestra.protocol.history import Wire
 
 ProjectName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
@@ -16,6 +16,9 @@ class Remote(Wire):
     credential: str | None = Field(None, repr=False, description="A token, `user:token`, or a private SSH key")
     forge: ForgeKind = "github"
     forge_api: str | None = Field(None, description="Where pull requests are opened; null if they are not")
+
+    def on(self, forge: ForgeApi | None) -> "Remote":
+        return self.model_copy(update={"forge": forge.kind, "forge_api": forge.url}) if forge else self
 
 
 class ProjectOrder(Wire):

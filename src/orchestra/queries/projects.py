@@ -5,7 +5,7 @@ from typing import Any
 from orchestra.core.errors import NotFound
 from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
 from orchestra.core.people.permissions import Caller
-from orchestra.core.projects.forges import github_api_of
+from orchestra.core.projects.forges import forge_of
 from orchestra.core.projects.remotes import branch_of
 from orchestra.core.secrets.secret_values import secrets_among
 from orchestra.protocol import projects as wire
@@ -44,7 +44,13 @@ def project_fields(project: Project) -> dict[str, Any]:
 
 def project_view(project: Project, caller: Caller) -> ProjectView:
     if caller.admin:
-        return ProjectView(**project_fields(project), has_credential=project.sealed_credential is not None)
+        forge = forge_of(project, project.detected_api)
+        return ProjectView(
+            **project_fields(project),
+            has_credential=project.sealed_credential is not None,
+            effective_forge=forge.kind if forge else None,
+            effective_forge_api=forge.url if forge else None,
+        )
     return ProjectView(name=project.name, base=project.base, network=project.network, users=project.users)
 
 
@@ -62,12 +68,9 @@ def threads_with_workspaces(db: Reader, channel_id: int) -> list[Channel]:
 
 
 def remote_of(vault: Vault, project: Project) -> Remote:
-    return Remote(
-        source=project.source,
-        base=project.base,
-        credential=project.sealed_credential and vault.unseal(project.sealed_credential),
-        forge_api=github_api_of(project.source, project.github_api),
-    )
+    credential = project.sealed_credential and vault.unseal(project.sealed_credential)
+    remote = Remote(source=project.source, base=project.base, credential=credential)
+    return remote.on(forge_of(project, project.detected_api))
 
 
 def project_orders(db: Reader, vault: Vault, channel: Channel) -> list[ProjectOrder]:

@@ -1,10 +1,12 @@
 """API models for projects, workspaces and hosts."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from orchestra.core import limits
+from orchestra.core.errors import FieldError
+from orchestra.core.projects.forges import ForgeKind, ForgeSetting, forge_of
 from orchestra.core.projects.remotes import check_base, check_source
 from orchestra.core.types import CheckoutState, WorkspaceState
 from orchestra.protocol.programs import Argument, Variable, WebAddress
@@ -18,6 +20,10 @@ def _mount(path: str) -> str:
     if not path.startswith(("/", "~/")) or ".." in path.split("/"):
         raise ValueError("must be a folder's absolute path, or start with ~/")
     return path
+
+
+def _fault(field: str, cause: str) -> FieldError:
+    return FieldError(f"{field}: {cause}", field, cause)
 
 
 ProjectNetwork = Annotated[
@@ -44,13 +50,30 @@ class ProjectSpec(InputModel):
         True, description="A list narrows its agents' `network`. If false, only `setup` can use the network"
     )
     users: Handles | None = Field(None, description="The humans who may add it to a channel; by default all")
-    github_api: WebAddress | None = Field(None, description="The API's URL, needed only for GitHub Enterprise")
+    forge: ForgeSetting | None = Field(None, description="Where pull requests are opened; by default it is detected")
+    forge_api: WebAddress | None = Field(None, description="The forge's API, if it is not at its usual address")
+    github_api: WebAddress | None = Field(None, description="The same as `forge_api`, with `forge` set to `github`")
     check_on: Handle | None = Field(None, description="The host that checks `source`, if the server cannot reach it")
 
-    @field_validator("credential", "base", "github_api", mode="before")
+    @field_validator("credential", "base", "forge_api", "github_api", mode="before")
     @classmethod
     def _blank_is_unset(cls, value: Any) -> Any:
         return (value.replace("\r\n", "\n").strip() or None) if isinstance(value, str) else value
+
+    @field_validator("forge", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return (value.strip().lower() or None) if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _names_one_forge(self) -> Self:
+        if self.github_api and (self.forge_api or self.forge not in (None, "github", "none")):
+            raise _fault("github_api", "must be removed, since the forge is set another way")
+        if self.forge != "none" and (self.forge or self.forge_api) and forge_of(self, None) is None:
+            if self.forge:
+                raise _fault("forge_api", "is required, because the repository's address does not lead to a forge")
+            raise _fault("forge", "is required, because the API's address does not say which forge it is")
+        return self
 
 
 class ProjectView(View):
@@ -65,7 +88,11 @@ class ProjectView(View):
     setup: str | None = None
     env: dict[str, None] | None = None
     mounts: list[str] | None = None
+    forge: ForgeSetting | None = None
+    forge_api: str | None = None
     github_api: str | None = None
+    effective_forge: ForgeKind | None = Field(None, description="The forge in use, whether stated or detected")
+    effective_forge_api: str | None = None
     check_on: str | None = None
 
 

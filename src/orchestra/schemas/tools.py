@@ -14,7 +14,7 @@ from orchestra.protocol.turns import ToolOffer
 from orchestra.schemas import tool_arguments as takes
 
 # What a tool works on. It is offered only where that exists.
-Subject = Literal["crew", "tasks", "projects", "workspace", "github", "channels", "skills", "search"]
+Subject = Literal["crew", "tasks", "projects", "workspace", "forge", "channels", "skills", "search"]
 
 # A model seldom writes more than this in one argument.
 _LONG_CHARS = 2_000
@@ -53,8 +53,8 @@ class Circumstances:
     # Whether any of the channel's agents may open tasks.
     has_tasks: bool = True
     has_sandbox: bool = True
-    # Whether a project is on GitHub and has a credential.
-    has_github: bool = True
+    # Whether a project is on a forge and has a credential.
+    has_forge: bool = True
     reads_channels: bool = False
     # Whether the agent has a stored skill. A host offers the tool itself for those in a checkout.
     has_skills: bool = False
@@ -170,8 +170,8 @@ TOOLS = (
     _project_tool(
         "project_fetch", "Bring a project's origin/ branches up to date. Git itself cannot reach the remote."
     ),
-    _project_tool("publish", "Push the channel's branch, and on GitHub open or update its pull request.", "publish"),
-    _project_tool("pull_request", "Read the checks, reviews and comments of the channel's pull request.", on="github"),
+    _project_tool("publish", "Push the channel's branch, and open or update its pull request.", "publish"),
+    _project_tool("pull_request", "Read the checks, reviews and comments of the channel's pull request.", on="forge"),
     Tool("web_fetch", "Read a web page, or a document at a URL, as text.", HOST_TOOLS["web_fetch"], "web"),
     Tool(
         "web_search",
@@ -223,7 +223,7 @@ def _tools_for(
         "tasks": here.has_tasks,
         "projects": has_projects,
         "workspace": here.has_sandbox,
-        "github": here.has_github,
+        "forge": here.has_forge,
         "channels": here.reads_channels,
         "skills": here.has_skills,
         "search": here.has_search,

@@ -15,7 +15,7 @@ _KEY_ARGUMENTS = ("command", "path", "file_path", "url")
 _GIST_CHARS = 200
 
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
-_PULL = re.compile(r"/pull/(\d{1,9})$")
+_PULL = re.compile(r"/(?:pulls?|merge_requests)/(\d{1,9})$")
 
 
 def named(arguments: str) -> dict[str, str]:
@@ -55,8 +55,8 @@ def is_web_address(link: str | None) -> bool:
 def pull_request_title(link: str) -> str:
     """Returns the label for a link to a pull request.
 
-    Without a token for GitHub's API, the link leads to the form that opens one.
+    Without a token for the forge's API, the link leads to the form that opens one.
     """
     if number := _PULL.search(link):
         return f"Pull request #{number[1]}"
-    return "Open the pull request" if "/compare/" in link else "Pull request"
+    return "Open the pull request" if "/compare/" in link or "/merge_requests/new?" in link else "Pull request"

@@ -37,7 +37,7 @@ from orchestra.text.cards import MASKED_COMMAND_ERROR, decision_text
 
 _OVER = "Refused: the turn is over."
 # The tools whose results are wrapped in an envelope, each with the author that the envelope names.
-_FOREIGN = {"pull_request": "people and checks on GitHub", "job": envelopes.JOB_AUTHOR}
+_FOREIGN = {"pull_request": "people and checks on the forge", "job": envelopes.JOB_AUTHOR}
 _FOREIGN |= {"web_fetch": "strangers on the web", "web_search": "a model, from what strangers wrote on the web"}
 # The tools whose results are outside text.
 _OUTSIDE: dict[str, SourceKind] = {"pull_request": "pull_request", "web_fetch": "web", "web_search": "web"}

@@ -8,7 +8,7 @@ from orchestra.core.names import tidy_channel_name
 from orchestra.core.people.permissions import require_admin
 from orchestra.core.secrets.secret_values import secrets_of_project
 from orchestra.git.check_remote import check_remote
-from orchestra.protocol.projects import CHANGES, CHECK_REMOTE, ChangesQuery, CheckoutRef, RemoteCheck, WorkspaceChanges
+from orchestra.protocol.projects import CHANGES, CHECK_REMOTE, ChangesQuery, CheckoutRef, WorkspaceChanges
 from orchestra.queries import projects as project_queries
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.workspace_files import require_changes_reader
@@ -35,8 +35,8 @@ async def list_projects(call: ApiCall, query: Paging) -> Page[ProjectView]:
 async def create_project(call: ApiCall, body: ProjectSpec) -> ProjectView:
     """Registers a project, after checking its address, credential and base branch against the remote. For admins."""
     require_admin(call.caller, "register projects")
-    spec = await _checked(call, body, None)
-    return project_queries.project_view(await call.do(projects.save_project, spec, None), call.caller)
+    spec, detected_api = await _checked(call, body, None)
+    return project_queries.project_view(await call.do(projects.save_project, spec, None, detected_api), call.caller)
 
 
 @route("GET", "/projects/{project}")
@@ -51,8 +51,9 @@ async def update_project(call: ApiCall, project: str, body: ProjectChanges) -> P
     require_admin(call.caller, "change projects")
     old = await call.read(project_queries.project_named, project)
     changes = body.edit.over(project_queries.project_fields(old))
-    spec = await _checked(call, projects.changed_spec(call.server.actions.vault, old, changes), old)
-    return project_queries.project_view(await call.do(edits.edit_project, spec, old, body.edit), call.caller)
+    spec, detected_api = await _checked(call, projects.changed_spec(call.server.actions.vault, old, changes), old)
+    project = await call.do(edits.edit_project, spec, old, body.edit, detected_api)
+    return project_queries.project_view(project, call.caller)
 
 
 @route("DELETE", "/projects/{project}")
@@ -94,18 +95,17 @@ async def get_changes(call: ApiCall, name: str, project: str) -> WorkspaceChange
     return await call.server.host_registry.ask(host, CHANGES, query, _HOST_TIMEOUT_S)
 
 
-async def _checked(call: ApiCall, spec: ProjectSpec, old: Project | None) -> ProjectSpec:
-    """Tries the remote, if it is new or changed, and returns the project with the base that was found."""
-    if remote := projects.remote_to_check(call.server.actions.vault, spec, old):
+async def _checked(call: ApiCall, spec: ProjectSpec, old: Project | None) -> tuple[ProjectSpec, str | None]:
+    """Tries the remote, if it is new or changed, and returns the project with the base found, and the API detected."""
+    if check := projects.remote_to_check(call.server.actions.vault, spec, old):
         if spec.check_on:
-            check = RemoteCheck(remote=remote)
             verdict = await call.server.host_registry.ask(spec.check_on, CHECK_REMOTE, check, _HOST_TIMEOUT_S)
         else:
-            verdict = await check_remote(remote)
+            verdict = await check_remote(check.remote, check.detects_forge)
         if verdict.fault:
             raise Invalid.at(verdict.field, verdict.fault)
-        spec = spec.model_copy(update={"base": verdict.base})
-    return spec
+        return spec.model_copy(update={"base": verdict.base}), verdict.detected_api
+    return spec, None
 
 
 def _changes_query(db: Reader, access: ChannelAccess, vault: Vault, project: str) -> tuple[str | None, ChangesQuery]:

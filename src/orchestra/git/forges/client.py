@@ -101,6 +101,23 @@ class ApiClient:
                 break
         return items, False
 
+    async def page(
+        self, path: str, shape: type[M], query: Mapping[str, str | int], under: str = ""
+    ) -> tuple[list[M], int | None]:
+        """Fetches one page of a list, which may be bare or `under` a key. Returns it, and its `X-Total-Count`."""
+        response = await self._send("GET", httpx2.URL(self._root + path, params=query), None)
+        total = response.headers.get("x-total-count", "")
+        try:
+            page: Any = response.json()
+            items = (page[under] if isinstance(page, dict) else page) or ()
+            return [shape.model_validate(item) for item in items if item], int(total) if total else None
+        except (ValueError, KeyError, TypeError):
+            raise self._unreadable() from None
+
+    @property
+    def remote(self) -> Remote:
+        return self._remote
+
     async def tail(self, path: str) -> str:
         """Returns the end of a text file of any size. A redirect to another site is followed without the token."""
         async with asyncio.timeout(DOWNLOAD_S):

@@ -10,13 +10,21 @@ from orchestra.core.text.sizes import one_line
 from orchestra.git.credentials import login_of, without_credential
 from orchestra.git.forges.addresses import repository_of
 from orchestra.git.forges.client import REQUEST_S, ApiClient, ForgeFailed
+from orchestra.git.forges.gitea.forge import Gitea
 from orchestra.git.forges.github.forge import GitHub
 from orchestra.git.forges.interface import Forge
 from orchestra.protocol.remotes import Remote
 
 _FORGES: dict[ForgeKind, type[Forge]] = {
     "github": GitHub,
+    "gitea": Gitea,
 }
+
+
+def http_client(url: str, **headers: str) -> httpx2.AsyncClient:
+    # Bypass the proxy for a loopback address, which it would look for on its own machine.
+    is_remote = httpx2.URL(url).host not in ("localhost", "127.0.0.1", "::1")
+    return httpx2.AsyncClient(headers={"User-Agent": "orchestra", **headers}, timeout=None, trust_env=is_remote)
 
 
 @asynccontextmanager
@@ -24,11 +32,8 @@ async def connect(remote: Remote, *, finds_repository: bool = True) -> AsyncIter
     """Yields the forge of a remote that `has_api`. Timeouts and HTTP errors in the block become `ForgeFailed`."""
     _, token = login_of(remote) or ("", "")
     kind, name = _FORGES[remote.forge], FORGE_NAMES[remote.forge]
-    headers = {"User-Agent": "orchestra", **kind.headers, "Authorization": f"Bearer {token}"}
     try:
-        # Bypass the proxy for a loopback address, which it would look for on its own machine.
-        is_remote = httpx2.URL(remote.forge_api or "").host not in ("localhost", "127.0.0.1", "::1")
-        async with httpx2.AsyncClient(headers=headers, timeout=None, trust_env=is_remote) as http:
+        async with http_client(remote.forge_api or "", **kind.headers, Authorization=f"Bearer {token}") as http:
             forge = kind(ApiClient(http, remote), repository_of(remote) or "")
             if finds_repository:
                 await forge.find_repository()

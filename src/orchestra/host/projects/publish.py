@@ -167,7 +167,7 @@ class PublishCall:
 
                 link, outcome = await pull_request.propose(remote, self.branch, self.title, self.body)
             elif link := compare_link(remote, self.branch):
-                outcome = f"The project has no token for GitHub's API, so a human opens the pull request: {link}"
+                outcome = f"The project has no token for its forge's API, so a human opens the pull request: {link}"
         finally:
             self._report(commit, link)
         return outcome

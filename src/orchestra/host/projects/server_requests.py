@@ -35,7 +35,7 @@ Living = Callable[[str], list[asyncio.Task[Any]]]
 
 def answer_on(peer: Peer, sandbox: Sandbox, living: Living, starts: Mapping[str, int]) -> None:
     """Registers the handlers of the server's project requests. `starts` counts each channel's generations so far."""
-    peer.answer(CHECK_REMOTE, lambda query: check_remote(query.remote))
+    peer.answer(CHECK_REMOTE, lambda query: check_remote(query.remote, query.detects_forge))
     peer.answer(CHANGES, partial(read_changes, sandbox))
     browsing.answer_on(peer, sandbox.data)
     peer.answer(REMOTE_VERSION, merges.read_version)

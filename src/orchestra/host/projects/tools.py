@@ -39,7 +39,7 @@ class ProjectTools:
             raise ToolFailed(f"{project.name}/ is no longer a checkout. It is cloned again before your next turn.")
         try:
             if isinstance(arguments, PublishArguments):
-                # Mask here too, so that GitHub gets the same text that the human approves.
+                # Mask here too, so that the forge gets the same text that the human approves.
                 title, body = (self._masker.whole(text) for text in (arguments.title, arguments.body))
                 publication = PublishCall(self._sandbox, self._places, project, turn, one_line(title, 256), body)
                 return await publication.run(call.id[:300])
@@ -67,5 +67,5 @@ class ProjectTools:
 
             return await pull_request.read(project.remote, self._branch)
         if link := compare_link(project.remote, self._branch):
-            raise ToolFailed(f"{project.name} has no token for GitHub's API. A human can look at {link}")
-        raise ToolFailed(f"{project.name} is not on GitHub, so it has no pull request.")
+            raise ToolFailed(f"{project.name} has no token for its forge's API. A human can look at {link}")
+        raise ToolFailed(f"{project.name} has no forge set, so it has no pull request.")

@@ -52,7 +52,7 @@ class Merger:
         merge = self._merge("project", spec.name, spec, wanted, old, current)
         if merge and current and isinstance(merge.values.get("credential"), Secret):
             merged = current | merge.values
-            same_api = merged["github_api"] == wanted.get("github_api", merged["github_api"])
+            same_api = all(merged[name] == wanted.get(name, merged[name]) for name in ("forge_api", "github_api"))
             if server_of(merged["source"]) != server_of(spec.source) or not same_api:
                 # The merge kept a different server from the file's, and the file's credential must not be sent there.
                 return self._merge("project", spec.name, spec, wanted, old, current, distrusted="credential")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from orchestra.core.projects.forges import github_api_of
+from orchestra.core.projects.forges import forge_of
 from orchestra.core.projects.workspaces import can_write
 from orchestra.core.types import Role
 from orchestra.queries.directory import runner_of
@@ -33,7 +33,7 @@ def offered_tools(
         has_tasks=any("tasks.create" in each.permissions for each in roster),
         reads_channels=bool(channel.reads),
         has_sandbox=_has_sandbox(host),
-        has_github=any(each.sealed_credential and github_api_of(each.source, each.github_api) for each in projects),
+        has_forge=any(each.sealed_credential and forge_of(each, each.detected_api) for each in projects),
         has_skills=has_skills,
         has_search=not why_no_search(db, agent, fallback, projects),
     )

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from sqlmodel import Field
 
+from orchestra.core.projects.forges import ForgeSetting
 from orchestra.core.projects.merges import MergeState
 from orchestra.core.types import CheckoutState, WorkspaceState
 from orchestra.store.tables.columns import Table, big, json, word
@@ -17,6 +18,10 @@ class Project(Table, table=True):
     base: str
     sealed_credential: str | None
     github_api: str | None
+    forge: ForgeSetting | None = word(default=None)
+    forge_api: str | None = None
+    # The forge's API that was found at the origin of `source` when the project was checked.
+    detected_api: str | None = None
     check_on: str | None
     setup: str
     # The values of these environment variables are encrypted.
@@ -43,7 +48,7 @@ class Checkout(Table, table=True):
     published: str | None = None
     pull_request: str | None = None
     # For a thread that has published: how its wait for the merge stands, and the pull request that `published` was
-    # pushed to. If GitHub failed then, that is unknown, and `pull_request` may be an earlier one.
+    # pushed to. If the forge failed then, that is unknown, and `pull_request` may be an earlier one.
     merge: MergeState | None = word(default=None, index=True)
     merging_pull_request: str | None = None
 

@@ -10,7 +10,7 @@ const status = form.querySelector("[role=status]");
 const { name } = form.dataset;
 
 function settings(values) {
-  const optional = ["base", "github_api", "check_on"].map((field) => [field, values.get(field).trim() || null]);
+  const optional = ["base", "forge", "forge_api", "github_api", "check_on"].map((field) => [field, values.get(field)?.trim() || null]);
   return {
     ...basics(values),
     ...Object.fromEntries(optional),
@@ -24,7 +24,7 @@ function settings(values) {
 editRows(form);
 showWhatApplies(form);
 // Watch the addresses, because a credential is meant only for the address that the form showed.
-const editor = name && new Editor(form, settings, { watched: ["source", "github_api"] });
+const editor = name && new Editor(form, settings, { watched: ["source", "forge_api", "github_api"] });
 const send = (...call) => saveProject(...call, status);
 
 onSubmit(form, async (values) => {
