@@ -78,6 +78,19 @@ def test_a_credential_never_follows_a_project_to_another_server(harness):
             projects.changed_spec(vault, old, moved)
 
 
+def test_a_detected_forge_is_kept_while_it_fits_the_source_and_never_lies_elsewhere(harness):
+    project, api = register(harness), "http://127.0.0.1:1/api/v1"
+    for changes, reported, stored in (
+        ({}, "https://example.com/api/v1", None),
+        ({}, api, api),
+        ({"source": SOURCE.replace("app", "web")}, None, api),
+        ({"source": "https://example.com/team/app.git"}, None, None),
+    ):
+        spec = projects.changed_spec(harness.actions.vault, project, changes)
+        project = harness.do(projects.save_project, ADA, spec, project, reported)
+        assert project.detected_api == stored
+
+
 def test_only_a_projects_users_add_it_to_a_channel(harness):
     register(harness, users=["ada"])
     with pytest.raises(Forbidden):

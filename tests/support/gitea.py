@@ -71,6 +71,8 @@ LEVEL = Warn
 def running_gitea(folder, *, prefix="", page_size=50, settings=""):
     """Yields a Gitea that keeps everything in `folder`. It starts in a few seconds, so share it between tests.
 
+    `prefix` is a sub-path to serve it under, and `settings` are further sections of its `app.ini`.
+
     Gitea opens a Unix socket of its own, behind a relay that holds the port from the start. Never hand it a socket, and
     never send it SIGHUP: it takes those for a graceful restart, in which it ends its parent process.
     """
@@ -115,7 +117,8 @@ def eventually(read):
 
 def _answers(http):
     with suppress(httpx2.TransportError):
-        return http.get("/version").is_success
+        # A site that shows nothing to visitors answers 403.
+        return http.get("/version").status_code in (200, 403)
     return False
 
 

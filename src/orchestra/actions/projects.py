@@ -129,7 +129,7 @@ def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
 
 def _at_origin(detected_api: str | None, spec: ProjectSpec) -> str | None:
     """Drops an address that detection cannot have found. A host may have reported it, and it will get the token."""
-    return detected_api if detected_api in (place.url for place in usual_places(spec.source)) else None
+    return detected_api if detected_api in [place.url for place in usual_places(spec.source)] else None
 
 
 def _still_detected(spec: ProjectSpec, old: Project | None) -> str | None:

@@ -52,8 +52,8 @@ async def update_project(call: ApiCall, project: str, body: ProjectChanges) -> P
     old = await call.read(project_queries.project_named, project)
     changes = body.edit.over(project_queries.project_fields(old))
     spec, detected_api = await _checked(call, projects.changed_spec(call.server.actions.vault, old, changes), old)
-    project = await call.do(edits.edit_project, spec, old, body.edit, detected_api)
-    return project_queries.project_view(project, call.caller)
+    saved = await call.do(edits.edit_project, spec, old, body.edit, detected_api)
+    return project_queries.project_view(saved, call.caller)
 
 
 @route("DELETE", "/projects/{project}")
