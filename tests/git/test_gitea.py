@@ -134,7 +134,8 @@ async def test_a_commit_pushed_after_the_merge_does_not_count_as_merged(reposito
     repository.merge(pull.number)
     later = repository.commit({"b.txt": "b"}, BRANCH)
     for commit, is_merged in ((later, False), (pull.commit, True)):
-        news = await polls.pull_request_news(PullRequestQuery(remote=remote, published=published(commit)))
+        query = PullRequestQuery(remote=remote, published=published(commit), number=None, seen=[])
+        news = await polls.pull_request_news(query)
         assert (news.fault, news.is_merged) == ("", is_merged)
 
 

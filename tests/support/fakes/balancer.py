@@ -14,11 +14,13 @@ class Balancer:
         self.backends = list(backends)
         self._turns, self._connections = count(), {}
         self._loop = asyncio.new_event_loop()
-        self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0))
-        self.port = self._server.sockets[0].getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._thread.start()
+        # On its own thread, since Playwright or an asynchronous test may be running a loop on this one.
+        starting = asyncio.start_server(self._serve, "127.0.0.1", 0)
+        self._server = asyncio.run_coroutine_threadsafe(starting, self._loop).result()
+        self.port = self._server.sockets[0].getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
 
     def cut(self):
         """Ends every open connection."""
