@@ -68,10 +68,27 @@ def test_a_credential_never_follows_a_project_to_another_server(harness):
     old, vault = register(harness, credential="dummy-token"), harness.actions.vault
     assert projects.remote_to_check(vault, projects.changed_spec(vault, old, {"setup": "make"}), old) is None
     renamed = projects.changed_spec(vault, old, {"source": SOURCE.replace("app", "web")})
-    assert projects.remote_to_check(vault, renamed, old).credential == "dummy-token"
-    for moved in ({"source": "https://example.com/app"}, {"github_api": "https://example.com"}):
+    assert projects.remote_to_check(vault, renamed, old).remote.credential == "dummy-token"
+    for moved in (
+        {"source": "https://example.com/app"},
+        {"github_api": "https://example.com"},
+        {"forge_api": "https://example.com/api/v1"},
+    ):
         with pytest.raises(Invalid, match="credential"):
             projects.changed_spec(vault, old, moved)
+
+
+def test_a_detected_forge_is_kept_while_it_fits_the_source_and_never_lies_elsewhere(harness):
+    project, api = register(harness), "http://127.0.0.1:1/api/v1"
+    for changes, reported, stored in (
+        ({}, "https://example.com/api/v1", None),
+        ({}, api, api),
+        ({"source": SOURCE.replace("app", "web")}, None, api),
+        ({"source": "https://example.com/team/app.git"}, None, None),
+    ):
+        spec = projects.changed_spec(harness.actions.vault, project, changes)
+        project = harness.do(projects.save_project, ADA, spec, project, reported)
+        assert project.detected_api == stored
 
 
 def test_only_a_projects_users_add_it_to_a_channel(harness):

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from orchestra.git import run, transfers
 from orchestra.git.check_remote import check_remote
+from orchestra.protocol.projects import RemoteCheck
 from orchestra.protocol.remotes import Remote
 from support.fakes.fake_server import until
 from support.fakes.git_server import POINTER, TOKEN, GitServer, git
@@ -23,7 +24,7 @@ KEY = (
 
 
 async def fault(source, **fields):
-    verdict = await check_remote(Remote(source=str(source), **fields))
+    verdict = await check_remote(RemoteCheck(remote=Remote(source=str(source), **fields)))
     return verdict.fault and f"{verdict.field}: {verdict.fault}"
 
 
@@ -31,7 +32,7 @@ async def fault(source, **fields):
 async def test_a_token_opens_the_remote_and_its_default_branch_is_found(origin, git_server, credential, login):
     origin.commit({"new": ""}, "trunk")
     origin.git("symbolic-ref", "HEAD", "refs/heads/trunk")
-    verdict = await check_remote(Remote(source=git_server.source, credential=credential))
+    verdict = await check_remote(RemoteCheck(remote=Remote(source=git_server.source, credential=credential)))
     assert (verdict.fault, verdict.base, git_server.logins[-1]) == (None, "trunk", login or credential)
 
 
@@ -133,7 +134,7 @@ async def test_on_github_the_token_must_see_the_repository(git_server, api):
     assert await fault(git_server.source, **fields) is None
     api.upsets["/app"].extend([(404, {}, {"message": "Not Found"}), (200, {}, "a web page")])
     assert (await fault(git_server.source, **fields)).startswith("credential: the token cannot see it")
-    assert (await fault(git_server.source, **fields)).startswith("github_api: the answer is not")
+    assert (await fault(git_server.source, **fields)).startswith("forge_api: the answer is not")
 
 
 @pytest.mark.parametrize("filters", ["true", "false"])
@@ -147,4 +148,4 @@ async def test_submodules_and_lfs_files_are_refused_in_a_new_project(origin, git
     for source in (git_server.source, origin.path):
         said = await fault(source, credential=TOKEN)
         assert said.startswith("source: main has submodules (library) and Git LFS files (large.bin), which")
-    assert (await check_remote(Remote(source=str(origin.path)), is_new=False)).fault is None
+    assert (await check_remote(RemoteCheck(remote=Remote(source=str(origin.path)), is_new=False))).fault is None

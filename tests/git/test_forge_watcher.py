@@ -76,7 +76,7 @@ class MemoryForge:
         return Listing(self.remarks)
 
     async def may_write(self, login):
-        self._refuse("may_write")
+        self._refuse(login)
         return login == "maintainer"
 
     async def labelled_issues(self, _label):
@@ -277,7 +277,7 @@ def test_a_resolved_thread_is_not_woken_and_hears_what_it_missed_when_it_is_reop
     assert thread.working == ["b"]
 
 
-@pytest.mark.parametrize("what", ["connect", "may_write"])
+@pytest.mark.parametrize("what", ["connect", "maintainer"])
 def test_a_lasting_fault_is_noted_once_and_loses_nothing(team, forge, what):
     thread = team.publish()
     forge.comment("Rename it.")
@@ -289,6 +289,18 @@ def test_a_lasting_fault_is_noted_once_and_loses_nothing(team, forge, what):
     forge.refusals.clear()
     team.poll()
     assert "Rename it." in thread.prompt("b")
+
+
+def test_someone_whose_access_is_unknown_holds_up_nobody_else(team, forge):
+    team.harness.change(issue_label="crew")
+    thread = team.publish()
+    forge.refusals["visitor"] = "the token cannot see the teams"
+    for number, login in enumerate(["visitor", "maintainer"]):
+        forge.comment(f"From {login}", author=login)
+        forge.label(number + 7, by=login)
+    team.poll()
+    assert [("From visitor" in text, "From maintainer" in text) for text in posts(thread)] == [(False, True)]
+    assert [number for number, _ in forge.links] == [8]
 
 
 def test_a_host_that_is_away_is_no_fault_of_the_forge(team, forge):

@@ -10,7 +10,6 @@ from pathlib import Path
 from orchestra.actions.context import Actions
 from orchestra.actions.crew_files import DryRun, ProjectPlan, apply_crew_file, plan_projects, prefix_refusals
 from orchestra.actions.people import accounts, admin_status
-from orchestra.actions.projects import has_new_content
 from orchestra.actions.webhooks.crew_files import WebhookAddresses
 from orchestra.api.server import sign_in_link
 from orchestra.core.errors import Invalid, Refusal
@@ -97,7 +96,7 @@ def apply(data: Path | None, file: Path, *, force: bool = False, dry_run: bool =
             crew = read_crew_file(saved, file.parent, os.environ)
             planned = actions.database.read_now(plan_projects, actions.vault, crew, force=force)
             plans = [_checked(plan) for plan in planned]
-            unchecked = [plan.spec for plan in plans if plan.remote and plan.spec.check_on]
+            unchecked = [plan.spec for plan in plans if plan.check and plan.spec.check_on]
             notes = [f"project {spec.name}: not checked, since only {spec.check_on} reaches it" for spec in unchecked]
             prices = look_up_prices(actions.database.read_now(models_to_look_up, crew))
             addresses = _webhook_addresses(data, actions, crew)
@@ -127,11 +126,13 @@ def _checked(plan: ProjectPlan) -> ProjectPlan:
     with prefix_refusals(f"projects.{plan.spec.name}"):
         if plan.spec.check_on and plan.spec.base is None:
             raise Invalid.at("base", "is required with check_on, because a command cannot ask that host")
-        if plan.remote is None or plan.spec.check_on:
+        if plan.check is None or plan.spec.check_on:
             return plan
-        if (verdict := asyncio.run(check_remote(plan.remote, is_new=has_new_content(plan.spec, plan.old)))).fault:
+        if (verdict := asyncio.run(check_remote(plan.check))).fault:
             raise Invalid.at(verdict.field, verdict.fault)
-        return replace(plan, spec=plan.spec.model_copy(update={"base": verdict.base}))
+        return replace(
+            plan, spec=plan.spec.model_copy(update={"base": verdict.base}), detected_api=verdict.detected_api
+        )
 
 
 def _webhook_addresses(data: Path | None, actions: Actions, crew: CrewFile) -> WebhookAddresses:

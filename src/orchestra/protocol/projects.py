@@ -33,12 +33,14 @@ class PublishedReport(Report):
 class RemoteCheck(Wire):
     remote: Remote
     is_new: bool = Field(True, description="The address or the base is new, so the content is checked too")
+    detects_forge: bool = Field(False, description="Whether to ask the source's server which forge it is")
 
 
 class RemoteVerdict(Wire):
     fault: Text | None = Field(description="What is wrong with the project's settings, if anything")
     field: str = Field("source", description="The setting that is at fault")
     base: str | None = Field(None, description="The requested base branch, or else the remote's default branch")
+    detected_api: Link | None = Field(None, description="The API of the forge that was found, at the source's origin")
 
 
 class CheckoutRef(Wire):

@@ -8,6 +8,7 @@ from orchestra.host.projects import setup
 from orchestra.host.projects.prepare import GUIDE_BYTES
 from orchestra.protocol import projects as p
 from orchestra.protocol import turns
+from orchestra.protocol.projects import RemoteCheck
 from orchestra.protocol.remotes import Remote
 from support.agent_session import Sleeper
 from support.fakes.fake_server import until
@@ -236,6 +237,6 @@ async def test_a_workspace_that_comes_back_takes_in_what_was_published_elsewhere
 async def test_a_shallow_source_is_named_as_the_cause(site, tmp_path):
     site.origin.commit({"second": ""})
     git(tmp_path, "clone", "--depth=1", site.origin.path.as_uri(), "shallow")
-    assert "shallow clone" in (await check_remote(Remote(source=str(tmp_path / "shallow")))).fault
+    assert "shallow clone" in (await check_remote(RemoteCheck(remote=Remote(source=str(tmp_path / "shallow"))))).fault
     end = await site.server.take(generation=await site.start(source=(tmp_path / "shallow").as_uri(), credential=None))
     assert "shallow clone" in end.cause

@@ -23,15 +23,19 @@ _TEXT_CHARS = 40_000
 
 
 class _Writers:
-    """Asks once for each account in a poll."""
+    """Asks once for each account in a poll. What someone did waits for a later poll if the forge does not tell."""
 
     def __init__(self, forge: Forge) -> None:
-        self._forge, self._known = forge, dict[str, bool]()
+        self._forge, self._known = forge, dict[str, bool | None]()
+        self.fault = ""
 
-    async def include(self, login: str | None) -> bool:
+    async def include(self, login: str | None) -> bool | None:
         if login and login not in self._known:
-            self._known[login] = await self._forge.may_write(login)
-        return bool(login and self._known[login])
+            try:
+                self._known[login] = await self._forge.may_write(login)
+            except ForgeFailed as failure:
+                self._known[login], self.fault = None, f"Who may write to the repository could not be read: {failure}."
+        return self._known[login] if login else False
 
 
 async def pull_request_news(query: PullRequestQuery) -> PullRequestNews:
@@ -56,20 +60,15 @@ async def _news(forge: Forge, pull: PullRequest, seen: set[str]) -> PullRequestN
     checks, comments = await forge.checks(pull), await forge.comments(pull.number)
     events = [_conflict(pull)] if pull.has_conflict else []
     events += (_failure(pull, check) for check in checks.items if check.state == "failed")
-    ignored, faults, writers = [], [*checks.gaps, *comments.gaps], _Writers(forge)
-    for comment in comments.items:
-        try:
-            if comment.id in seen:
-                continue
-            if is_own(comment.body) or not await writers.include(comment.author):
-                ignored.append(comment.id)
-            else:
-                events.append(_remark(comment))
-        except ForgeFailed as failure:
-            faults.append(f"Who may write to the repository could not be read: {failure}.")
-            break
+    ignored, writers = [], _Writers(forge)
+    for comment in (each for each in comments.items if each.id not in seen):
+        if wakes := not is_own(comment.body) and await writers.include(comment.author):
+            events.append(_remark(comment))
+        elif wakes is not None:
+            ignored.append(comment.id)
+    fault = " ".join([*checks.gaps, *comments.gaps, writers.fault]).strip()
     new = list({event.key: event for event in events if event.key not in seen}.values())[:MOST_AT_ONCE]
-    return PullRequestNews(number=pull.number, url=pull.url, events=new, ignored=ignored, fault=" ".join(faults))
+    return PullRequestNews(number=pull.number, url=pull.url, events=new, ignored=ignored, fault=fault)
 
 
 def _conflict(pull: PullRequest) -> PullRequestEvent:
@@ -97,20 +96,23 @@ async def labelled_issues(query: IssuesQuery) -> FoundIssues:
             listed, writers = await forge.labelled_issues(query.label), _Writers(forge)
             changed = [issue for issue in reversed(listed) if query.known.get(issue.number) != issue.updated_at]
             for issue in changed[:MOST_AT_ONCE]:
-                found.append(await _examined(forge, issue, query.label, writers))
+                if examined := await _examined(forge, issue, query.label, writers):
+                    found.append(examined)
     except ForgeFailed as failure:
         return FoundIssues(issues=found, fault=f"{failure}.")
-    return FoundIssues(issues=found)
+    return FoundIssues(issues=found, fault=writers.fault)
 
 
-async def _examined(forge: Forge, issue: Issue, label: str, writers: _Writers) -> FoundIssue:
+async def _examined(forge: Forge, issue: Issue, label: str, writers: _Writers) -> FoundIssue | None:
     labelling = await forge.labelling(issue.number, label)
     by = labelling.by if labelling else None
+    if (is_allowed := await writers.include(by)) is None:
+        return None
     return FoundIssue(
         **vars(issue) | {"body": issue.body[:_TEXT_CHARS]},
         labelling=labelling.id if labelling else "",
         labelled_by=by,
-        is_allowed=await writers.include(by),
+        is_allowed=is_allowed,
     )
 
 
