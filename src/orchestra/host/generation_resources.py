@@ -12,6 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestra.core.network.search import admits_search
+from orchestra.core.projects.workspaces import can_write
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.secrets.secret_values import passwords_in, secrets_among, secrets_of_project
 from orchestra.core.skills.files import VARIABLE as SKILLS_VARIABLE
@@ -23,9 +24,11 @@ from orchestra.host.context_folder import ContextFolder
 from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.jobs.journal import read_for_agent
 from orchestra.host.link import ServerLink
+from orchestra.host.projects.checks import Checker, checks_note
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.prepare import Preparation
 from orchestra.host.projects.program_environment import surround
+from orchestra.host.projects.secret_scan import known_secrets
 from orchestra.host.projects.tools import ProjectTools
 from orchestra.host.proxy.agent_network import AgentNetwork
 from orchestra.host.proxy.program_connections import NetworkUse
@@ -51,10 +54,12 @@ from orchestra.host.tools.shell import see_through, shell_program
 from orchestra.host.web.fetch import WebPages
 from orchestra.host.web.search import WebSearch
 from orchestra.protocol import host_tools
+from orchestra.protocol.checks import READ_SECRETS, SecretsQuery
 from orchestra.protocol.history import Attached, ToolCall
 from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.protocol.jobs import OutputQuery
 from orchestra.protocol.programs import Program
+from orchestra.protocol.rpc import RpcError
 from orchestra.protocol.turns import FoundLink, McpTool, StartGeneration, ToolOffer
 
 CONTEXT = "/run/orchestra/context"
@@ -92,6 +97,7 @@ class GenerationResources:
         self._reader = Reader(self.attachments)
         self._order = order
         self._endpoint = endpoint
+        self._link = link
         # The token starts with "_" because streaming holds back any ending that could begin a secret, and a letter
         # would often end a word.
         self._token = f"_{secrets.token_urlsafe(32)}"
@@ -121,8 +127,10 @@ class GenerationResources:
 
     @property
     def unavailable(self) -> str:
-        """A note to the agent on the MCP servers and mounts that have failed, and on its checkouts' set-up."""
-        return "\n".join([*self._outside.troubles, *self._preparation.notes, *self._stored_skills.troubles])
+        """A note to the agent on the MCP servers and mounts that have failed, and on set-up and checks."""
+        writes = can_write(self._order.runner.kind, [tool.name for tool in self._order.tools])
+        checks = [checks_note(each, self.masker) for each in self._order.projects if writes and each.checks]
+        return "\n".join([*self._outside.troubles, *self._preparation.notes, *checks, *self._stored_skills.troubles])
 
     @property
     def instructions(self) -> list[str]:
@@ -274,7 +282,8 @@ class GenerationResources:
                 return await self._search.run(arguments.query, turn)
             self.sandbox.require()
             if isinstance(arguments, host_tools.ProjectArguments):
-                tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.masker)
+                checker = Checker(self._order, self.sandbox, self._network, self._places, self.masker)
+                tools = ProjectTools(checker, self._read_secrets)
                 return ToolOutcome(await tools.run(call, arguments, turn))
             if isinstance(arguments, host_tools.AttachArguments):
                 return ToolOutcome(await self._reply_files.attach(arguments.path, turn))
@@ -335,6 +344,15 @@ class GenerationResources:
                 raise TypeError(f"nothing runs {type(arguments).__name__}")
         # A thread cannot be cancelled, so wait for it: its write must not land after the turn has ended.
         return ToolOutcome(await to_the_end(asyncio.to_thread(work)))
+
+    async def _read_secrets(self) -> list[str]:
+        """Returns the secrets that must not be published, and masks them from now on. Some are other agents'."""
+        try:
+            pool = await self._link.deliver(READ_SECRETS, SecretsQuery(generation=self._order.generation))
+        except RpcError as refusal:
+            raise ToolFailed(f"The server did not say which secrets to keep out: {refusal}") from None
+        self.masker.add(found := [self._token, *known_secrets(pool, self._order.projects)])
+        return found
 
     async def _note_once(self, turn: TurnContext, text: str) -> None:
         if text not in self._noted:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from orchestra.core import limits
 from orchestra.core.names import tidy_channel_name
+from orchestra.core.projects.checks import REASON_CHARS
 from orchestra.core.text.encodings import REPLACEMENT, known_encoding
 
 
@@ -156,6 +157,13 @@ class PublishArguments(ProjectArguments):
         description="Of the pull request"
     )
     body: Annotated[str, Field(max_length=60_000), AfterValidator(storable)] = ""
+    reason: Annotated[str, Field(max_length=REASON_CHARS), AfterValidator(storable)] = Field(
+        "", description="Only after a check has failed: why a human should accept that"
+    )
+
+
+class RunChecksArguments(ProjectArguments):
+    on_base: bool = Field(False, description="Check the base branch instead")
 
 
 class ReadSkillArguments(Arguments):
@@ -187,6 +195,7 @@ HOST_TOOLS: dict[str, type[Arguments]] = {
     "search_files": SearchArguments,
     "attach_file": AttachArguments,
     "project_fetch": ProjectArguments,
+    "run_checks": RunChecksArguments,
     "publish": PublishArguments,
     "pull_request": ProjectArguments,
     "read_skill": ReadSkillArguments,

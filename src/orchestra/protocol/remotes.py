@@ -20,6 +20,7 @@ class ProjectOrder(Wire):
     name: ProjectName
     remote: Remote = Field(description="The project's remote, whose `base` is always set")
     setup: str = ""
+    checks: dict[str, str] = Field({}, description="Commands by name, which a commit must pass to be published")
     env: dict[str, str] = Field({}, repr=False)
     mounts: list[str] = Field([], description="Host folders, absolute or from `~/`, to mount read-only in place")
     network: bool | list[str] = Field(True, description="A list narrows agents' own. False admits only `setup`")

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from orchestra.core.projects.checks import headline, verdict
 from orchestra.core.types import Lane
+from orchestra.protocol.checks import CheckResult
 from orchestra.protocol.history import Text, ToolResult, Wire
 from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.skills import CheckoutSkillRead
@@ -21,7 +23,7 @@ class ResultReport(Report):
 
 
 class Publication(Wire):
-    """The parts of a request to publish, which its card lays out. The agent wrote only `title` and `body`."""
+    """The parts of a request to publish, which its card lays out. The agent wrote `title`, `body` and `reason`."""
 
     project: Text = ""
     destination: Text
@@ -32,13 +34,40 @@ class Publication(Wire):
     warnings: list[Text]
     title: Text
     body: Text
+    checks: list[CheckResult] = Field([])
+    reason: Text = Field("", description="Why the agent asks although a check failed")
+    test_changes: list[Text] = Field([], description="The tests and CI settings that the commits touch")
+
+    @property
+    def has_failed(self) -> bool:
+        return not all(each.passed for each in self.checks)
+
+    @property
+    def checks_heading(self) -> str:
+        return headline(self.checks, self.checks[0].commit[:8]) if self.checks else ""
+
+    @property
+    def verdicts(self) -> list[str]:
+        return [verdict(each) for each in self.checks]
+
+    @property
+    def summary(self) -> str:
+        """All but the checks' output. The agent's words come last, where they cannot pass for the host's."""
+        lists = [
+            [self.commits_heading, *self.commits],
+            [self.files_heading, *self.files],
+            ["The commits touch tests or CI settings:", *self.test_changes] if self.test_changes else [],
+            [f"{self.checks_heading}:", *(f"{it.name} {verdict(it)}" for it in self.checks)] if self.checks else [],
+        ]
+        words = [self.reason and f"Reason to publish anyway: {self.reason}", f"Title: {self.title}", self.body]
+        parts = [self.destination, *("\n  ".join(lines) for lines in lists), "\n".join(self.warnings), *words]
+        return "\n\n".join(filter(None, parts))
 
     @property
     def text(self) -> str:
-        """The whole request as text. The agent's words come last, where they cannot pass for the host's."""
-        lists = ["\n  ".join([self.commits_heading, *self.commits]), "\n  ".join([self.files_heading, *self.files])]
-        parts = [self.destination, *lists, "\n".join(self.warnings), f"Title: {self.title}", self.body]
-        return "\n\n".join(filter(None, parts))
+        """The whole request as text. The checks' output follows the summary, since the agent's code wrote it."""
+        outputs = (f"Output of {each.name}:\n{each.output}" for each in self.checks if each.output)
+        return "\n\n".join([self.summary, *outputs])
 
 
 class Permission(Wire):

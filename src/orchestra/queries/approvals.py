@@ -61,13 +61,15 @@ def may_decide_card(db: Reader, access: ChannelAccess, card: Card, agent: Agent)
 
 def approval_view(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -> ApprovalView:
     is_pending = card.state == "pending"
+    publication = Publication(**card.publication) if card.publication else None
     return ApprovalView(
         **_shared(db, card, access, agent),
         lane=card.lane,
         effect=card.effect,
         tool=card.tool,
         action=card.text,
-        publication=Publication(**card.publication) if card.publication else None,
+        publication=publication,
+        checks=publication.checks if publication else [],
         state=card.state,
         basis=card.basis,
         comment=card.answer,

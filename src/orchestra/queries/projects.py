@@ -77,6 +77,7 @@ def project_orders(db: Reader, vault: Vault, channel: Channel) -> list[ProjectOr
             name=project.name,
             remote=remote_of(vault, project),
             setup=project.setup,
+            checks=project.checks,
             env={name: vault.unseal(sealed) for name, sealed in project.env.items()},
             mounts=project.mounts,
             network=project.network,

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from orchestra.core.approvals.policy import Basis, Effect
 from orchestra.core.types import CardState, Lane
+from orchestra.protocol.checks import CheckResult
 from orchestra.protocol.tool_calls import Publication
 from orchestra.schemas.fields import InputModel, Keyword, Prose, not_blank
 from orchestra.schemas.views import View
@@ -49,6 +50,7 @@ class ApprovalView(_CardView):
     tool: str
     action: str = Field(description="The exact command, diff or arguments")
     publication: Publication | None = Field(description="For a request to publish, the parts of `action`")
+    checks: list[CheckResult] = Field(description="For a request to publish, the results of the project's checks")
     state: CardState
     basis: Basis | None = Field(description="What decided it. `nobody` means that no approver was in the channel")
     comment: str = Field(description="The human's comment, or the `deny` pattern that matched")

@@ -5,10 +5,20 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator
 
 from orchestra.core import limits
+from orchestra.core.projects.checks import MOST_CHECKS, NAME_CHARS
 from orchestra.core.projects.remotes import check_base, check_source
 from orchestra.core.types import CheckoutState, WorkspaceState
 from orchestra.protocol.programs import Argument, Variable, WebAddress
-from orchestra.schemas.fields import Handle, Handles, InputModel, NetworkList, NewProjectName, Prose, Storable
+from orchestra.schemas.fields import (
+    Handle,
+    Handles,
+    InputModel,
+    NetworkList,
+    NewProjectName,
+    Prose,
+    Storable,
+    not_blank,
+)
 from orchestra.schemas.requests import Changes
 from orchestra.schemas.views import View
 
@@ -20,6 +30,16 @@ def _mount(path: str) -> str:
     return path
 
 
+def _check_names(checks: dict[str, str]) -> dict[str, str]:
+    tidy = {" ".join(name.split()): command for name, command in checks.items()}
+    if not all(0 < len(name) <= NAME_CHARS and name.isprintable() for name in tidy):
+        raise ValueError(f"each needs a name of 1 to {NAME_CHARS} printable characters")
+    if len(tidy) < len(checks):
+        raise ValueError("two of them have the same name")
+    return tidy
+
+
+CheckCommand = Annotated[Prose, Field(max_length=limits.COMMAND_CHARS), AfterValidator(not_blank)]
 ProjectNetwork = Annotated[
     Annotated[bool, Tag("<switch>")] | Annotated[NetworkList, Tag("<list>")],
     Discriminator(lambda network: "<list>" if isinstance(network, list) else "<switch>"),
@@ -36,6 +56,9 @@ class ProjectSpec(InputModel):
         None, max_length=20_000, repr=False, description="A token, user:token or private SSH key. Never returned"
     )
     setup: Prose = Field("", max_length=limits.COMMAND_CHARS, description="Runs once in each new checkout")
+    checks: Annotated[dict[str, CheckCommand], AfterValidator(_check_names)] = Field(
+        {}, max_length=MOST_CHECKS, description="Commands by name, which a commit must pass before it is published"
+    )
     env: dict[Variable, Argument | None] = Field(
         {}, repr=False, max_length=100, description="Returned as null. A null keeps the stored value"
     )
@@ -63,6 +86,7 @@ class ProjectView(View):
     source: str | None = None
     has_credential: bool | None = None
     setup: str | None = None
+    checks: dict[str, str] | None = None
     env: dict[str, None] | None = None
     mounts: list[str] | None = None
     github_api: str | None = None

@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from orchestra.core.projects.workspaces import uses_workspace
+from orchestra.core.projects.workspaces import can_write, uses_workspace
 from orchestra.core.types import Permission, Role
 from orchestra.protocol.host_tools import HOST_TOOLS, Arguments, JobArguments
 from orchestra.protocol.turns import ToolOffer
 from orchestra.schemas import tool_arguments as takes
 
 # What a tool works on. It is offered only where that exists.
-Subject = Literal["crew", "tasks", "projects", "workspace", "github", "channels", "skills", "search"]
+Subject = Literal["crew", "tasks", "projects", "workspace", "github", "channels", "skills", "search", "checks"]
 
 # A model seldom writes more than this in one argument.
 _LONG_CHARS = 2_000
@@ -60,6 +60,8 @@ class Circumstances:
     has_skills: bool = False
     # Whether the agent's provider has a web search, and its network lists allow one.
     has_search: bool = True
+    # Whether a project has checks.
+    has_checks: bool = False
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,7 @@ TOOLS = (
     _project_tool(
         "project_fetch", "Bring a project's origin/ branches up to date. Git itself cannot reach the remote."
     ),
+    _project_tool("run_checks", "Run a project's checks on the newest commit, as publish does.", on="checks"),
     _project_tool("publish", "Push the channel's branch, and on GitHub open or update its pull request.", "publish"),
     _project_tool("pull_request", "Read the checks, reviews and comments of the channel's pull request.", on="github"),
     Tool("web_fetch", "Read a web page, or a document at a URL, as text.", HOST_TOOLS["web_fetch"], "web"),
@@ -210,6 +213,8 @@ def _allowed_tools(role: Role, permissions: frozenset[str], runner_kind: str, ha
         and (tool.needs is None or tool.needs in permissions or (tool.projects == "or" and has_projects))
         and (tool.projects != "and" or has_projects)
         and (tool.for_coding_agents or runner_kind != "acp")
+        # Checks run the repository's code, which an agent that only reads has no need to do.
+        and (tool.works_on != "checks" or "publish" in permissions or can_write(runner_kind, permissions))
     )
 
 
@@ -227,11 +232,13 @@ def _tools_for(
         "channels": here.reads_channels,
         "skills": here.has_skills,
         "search": here.has_search,
+        "checks": here.has_checks and here.has_sandbox,
     }
     allowed = _allowed_tools(role, permissions, runner_kind, has_projects)
     has_files = here.has_sandbox and uses_workspace(runner_kind, permissions, has_projects=has_projects)
     # A peer can read only the front lane.
     omitted = {"read_transcript": "lane" if role == "peer" else "", "attach_file": "" if has_files else "path"}
+    omitted["publish"] = "" if here.has_checks else "reason"
     return tuple(
         replace(tool, omits=omitted[tool.name]) if omitted.get(tool.name) else tool
         for tool in allowed

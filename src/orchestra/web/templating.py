@@ -23,6 +23,7 @@ from orchestra.core.people import passwords
 from orchestra.core.turns.states import StopCause
 from orchestra.protocol.providers import KINDS
 from orchestra.protocol.runners import PRESET_NAMES, PRESETS
+from orchestra.protocol.tool_calls import Publication
 from orchestra.web import assets, filters, hidden_characters
 from orchestra.web.channel import patches
 
@@ -80,7 +81,7 @@ _ENVIRONMENT.filters.update(
 )
 _ENVIRONMENT.filters.update(gist=filters.gist, named=filters.named, fingerprint=patches.fingerprint)
 _ENVIRONMENT.filters.update(quoted_line=filters.quoted_line, first_words=first_words, preview_form=form_of)
-_ENVIRONMENT.filters.update(channel_label=filters.channel_label)
+_ENVIRONMENT.filters.update(channel_label=filters.channel_label, as_publication=Publication.model_validate)
 _ENVIRONMENT.filters.update(is_web_address=filters.is_web_address, pull_request_title=filters.pull_request_title)
 _ENVIRONMENT.filters.update(host_of=host_of)
 _ENVIRONMENT.globals.update(stopped_by=StopCause, presets=PRESETS, preset_names=PRESET_NAMES, provider_kinds=KINDS)

@@ -164,9 +164,10 @@ async def test_nothing_that_an_agent_plants_runs_on_the_host(server, tmp_path, m
 async def test_on_github_the_pull_request_is_opened_updated_and_read(site):
     agent, commit = await fixed(site, on_github=True, env={"KEY": "a-project-secret"})
     assert "no pull request yet" in (await agent.call("pull_request", project="app")).text
-    await publish(agent, body="Uses a-project-secret")
+    assert "the body holds a secret" in (await publish(agent, body="Uses a-project-secret")).text
+    await publish(agent, body="Because.")
     [pull] = site.github.pulls
-    assert site.published == [(commit, pull["html_url"])] and pull["body"] == "Uses [redacted]"
+    assert site.published == [(commit, pull["html_url"])] and pull["body"] == "Because."
     assert "Updated" in (await publish(agent, "Better")).text and pull["title"] == "Better"
     assert "open a pull request into main" in site.cards[0] and "update the pull request" in site.cards[1]
     site.github.lists["issues/comments"] = [{"user": {"login": "grace"}, "body": "Add a test."}]

@@ -8,8 +8,8 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 from orchestra.host.program import HostProgram
+from orchestra.protocol import checks, models, network, tool_calls, turns, web_search
 from orchestra.protocol import jobs as j
-from orchestra.protocol import models, network, tool_calls, turns, web_search
 from orchestra.protocol import projects as p
 from orchestra.protocol.history import Entry, Prompt, ToolResult
 from orchestra.protocol.host_tools import HOST_TOOLS
@@ -156,6 +156,7 @@ class FakeServer:
             web_search.SEARCH,
             p.SETUP,
             p.PUBLISHED,
+            checks.READ_SECRETS,
         )
         for method in (
             turns.HELLO,
@@ -188,6 +189,8 @@ class FakeServer:
                 return turns.CallAnswer(go_on=True, result=params.result)
             case _ if method is MCP_ACCESS:
                 return Access()
+            case checks.READ_SECRETS:
+                return checks.PoolSecrets()
             case tool_calls.ASK:
                 return tool_calls.AskAnswer(go_on=True, accepted=True)
             case network.CHECK_HOST:

@@ -1,5 +1,6 @@
 """Opens and ends the cards that a turn waits for, and hands their outcomes to its agent."""
 
+from dataclasses import replace
 from typing import Any
 
 from orchestra.actions.channels.locked_channel import LockedChannel
@@ -7,6 +8,7 @@ from orchestra.actions.inbox import alert, humans_to_alert
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.approvals.policy import Action, Policy, Ruling, denial, rule_on
 from orchestra.core.erasure.copies import Passage
+from orchestra.core.projects.checks import is_proven
 from orchestra.core.types import CardState, Lane, tool_lane_of
 from orchestra.live import notifier
 from orchestra.live.notifier import Notification
@@ -15,7 +17,7 @@ from orchestra.queries.approvals import falls_to_admins
 from orchestra.queries.channels.ancestors import home_id
 from orchestra.schemas import events
 from orchestra.store import search
-from orchestra.store.tables import Card, Grant, Membership, Turn
+from orchestra.store.tables import Card, Grant, Membership, Project, Turn
 from orchestra.text.cards import late_answer, replay_reminder
 
 
@@ -37,6 +39,8 @@ def seek_approval(
     card = _open(locked, turn, call_id, lane, kind="approval", effect=action.effect, tool=action.tool, text=action.text)
     if publication:
         card = locked.db.update(card, publication=publication.model_dump())
+        project = locked.db.first(Project, name=publication.project)
+        action = replace(action, needs_human=not is_proven(project.checks if project else (), publication.checks))
     grants = [grant.action for grant in locked.db.find(Grant, channel_id=home_id(locked.channel), agent=agent.handle)]
     ruling = rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto"))
     # Admins take over only the approvals that were pending when the last approver left.

@@ -28,6 +28,7 @@ from orchestra.protocol.host_tools import (
     AttachmentArguments,
     JobArguments,
     ProjectArguments,
+    PublishArguments,
     ReadSkillArguments,
     ShellArguments,
     WebSearchArguments,
@@ -127,6 +128,8 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
             attach.require_workspace(locked, turn, kind)
         case ProjectArguments(project=project) if project not in locked.channel.projects:
             raise Invalid(f"there is no project {project[:70]!r} here. There are: {', '.join(locked.channel.projects)}")
+        case PublishArguments():
+            _require_no_secret(arguments)
         case QuestionArguments(question=question, options=options):
             if earlier := unheard_answer(locked, turn, question):
                 skipped = "This was not asked, since an answer has come. Ask again if you need to."
@@ -140,6 +143,12 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
         case TaskCloseArguments() as closing:
             return FinishedCall(f"Closed as {closing.status}.", then=lambda: tasks.task_close(locked, turn, closing))
     return RunOnHost() if use.name in HOST_TOOLS else FinishedCall(_HANDLERS[use.name](locked, turn, arguments))
+
+
+def _require_no_secret(asked: PublishArguments) -> None:
+    """Refuses words in which a secret was masked. The host has them unmasked, and would send them to the forge."""
+    if field := next((name for name in ("title", "body", "reason") if MASK in getattr(asked, name)), None):
+        raise Invalid(f"nothing was pushed: the {field} holds a secret, or {MASK} in place of one. Leave that out")
 
 
 def _offered_names(locked: LockedChannel, turn: Turn) -> str:

@@ -30,6 +30,8 @@ class Action:
     text: str
     # Text from a request that names no command but may run one. It is matched against `deny`, never against `allow`.
     hints: Sequence[str] = ()
+    # True if no rule may accept it, as when it would publish a commit that failed a check.
+    needs_human: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ def rule_on(action: Action, policy: Policy) -> Ruling | None:
     """Accepts or denies an action according to the policy. Returns None if a human must decide."""
     if pattern := denial(action, policy.deny):
         return Ruling(False, "deny", pattern)
+    if action.needs_human:
+        return None
     # A host gets a card only because nobody has vouched for it, which `auto` does not change.
     if policy.is_auto and action.effect != "network":
         return Ruling(True, "auto")

@@ -15,7 +15,8 @@ M = TypeVar("M", bound=BaseModel)
 SHORTEST_SECRET = 8
 
 # Only hashes of Orchestra's own tokens are stored, so the tokens are recognised by their format.
-_TOKEN = re.compile(r"orc_(?:hook_)?[A-Za-z0-9_-]{43}")
+TOKEN_FORMAT = r"orc_(?:hook_)?[A-Za-z0-9_-]{43}"
+_TOKEN = re.compile(TOKEN_FORMAT)
 _TOKEN_BEGUN = re.compile(r"orc_[A-Za-z0-9_-]{0,47}\Z")
 # The shortest prefix of a secret that is held back from a stream. With all the installation's keys to watch for, a
 # shorter one would match the end of most words.
@@ -48,7 +49,7 @@ class SecretMasker:
             if isinstance(value, str) and name not in ("id", "kind", "effect", "state"):
                 masked[name] = self.whole(value)
             elif isinstance(value, list):
-                masked[name] = [self.whole(text) for text in value]
+                masked[name] = [self.whole(it) if isinstance(it, str) else self.fields(it) for it in value]
             elif isinstance(value, BaseModel):
                 masked[name] = self.fields(value)
         return model.model_copy(update=masked)

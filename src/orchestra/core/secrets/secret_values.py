@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote, urlsplit
 
-_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|pw$|credential|auth|cookie", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|pw$|credential|auth(?!or(?!i))|cookie", re.IGNORECASE)
 _SETTING_NAME = re.compile(
     r"(^|[_-])(model|mode|region|level|env|lang|tz|term|version|type|accept|no_proxy)$", re.IGNORECASE
 )

@@ -28,6 +28,7 @@ class PullRequest(BaseModel):
     number: int
     html_url: Annotated[str, Field(pattern=r"^https?://[!-~]{1,2000}$")]
     title: Text
+    body: Text | None = None
     state: Text
     merged_at: Text | None = None
     # In UTC and of one length, so later times compare as greater.

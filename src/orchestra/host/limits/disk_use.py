@@ -24,6 +24,7 @@ from orchestra.core.resource_blame import Span, with_span
 from orchestra.core.resource_limits import ENTRY_BYTES
 from orchestra.host import generation_folders
 from orchestra.host.projects.paths import ChannelPaths
+from orchestra.host.projects.scratch import checks_folder
 from orchestra.host.runners.acp import homes
 from orchestra.host.state_files import read_model, write_whole
 
@@ -48,6 +49,7 @@ class DiskUse:
         self._folders = [
             places.workspace,
             places.setup_home,
+            checks_folder(data, channel),
             *(data / kind / channel / agent for kind in ("shell-homes", "mcp-homes")),
             homes.home_of(data, agent),
             homes.channel_folder(data, agent, channel),

@@ -1,22 +1,26 @@
-"""The `publish` tool. One commit is fixed first; that is what a human is shown, and what is pushed."""
+"""The `publish` tool. One commit is fixed first; that is what is checked, shown to a human and pushed."""
 
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestra.core.projects.checks import headline
+from orchestra.core.projects.pull_request_body import Proof, pull_request_body
 from orchestra.core.projects.remotes import branch_of, own_branch
 from orchestra.core.text.sizes import one_line
 from orchestra.git import transfers
 from orchestra.git.errors import GitFailed
 from orchestra.git.github.addresses import compare_link, has_api
 from orchestra.host.concurrency import to_the_end
-from orchestra.host.projects import mirror, proposal
+from orchestra.host.projects import checks, mirror, proposal
+from orchestra.host.projects.check_results import CheckRun, kept_run
 from orchestra.host.projects.checkout import entered, revisions
 from orchestra.host.projects.pack_transfer import carried_out, origin
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.records import amending, folders_of, read_record
+from orchestra.host.projects.secret_scan import places_with_secrets
 from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
@@ -36,6 +40,10 @@ class PublishCall:
     turn: TurnContext
     title: str
     body: str
+    # Why to publish although a check has failed.
+    reason: str
+    checker: checks.Checker
+    secrets: Sequence[str] = field(repr=False)
 
     @property
     def branch(self) -> str:
@@ -53,17 +61,19 @@ class PublishCall:
             async with carried_out(places.data, fetched, checkout, commit, known) as received:
                 summary = await self._examine(received, fetched, commit, warnings)
                 then = await self._what_follows(received, commit, fetched, warnings)
-                decision = await self.turn.ask(call_id, self._request(commit, then, summary, warnings))
+                run = await self._check(received, fetched, commit, warnings)
+                decision = await self.turn.ask(call_id, self._request(run, then, summary, warnings))
                 if not decision.accepted:
                     raise ToolFailed(f"Nothing was pushed. {decision.text}".strip())
                 await self._push(received, commit)
-                outcome = await self._announce(commit)
+                outcome = await self._announce(commit, Proof(commit, run.results, self.reason, run.notes))
                 with suppress(GitFailed):
                     await mirror.keep_pushed(fetched.mirror, received, commit, self.branch)
         with suppress(GitFailed):
             async with entered(self.sandbox, places.workspace, name, writable=True) as checkout:
                 await checkout.git("update-ref", "--no-deref", origin(self.branch), commit)
-        return "\n".join(filter(None, [f"Pushed {commit[:8]} to {self.branch}.", outcome, *warnings]))
+        checked = run.results and f"{headline(run.results, commit[:8])}."
+        return "\n".join(filter(None, [f"Pushed {commit[:8]} to {self.branch}.", checked or "", outcome, *warnings]))
 
     async def _left_behind(self, commit: str) -> list[str]:
         warnings = []
@@ -91,7 +101,23 @@ class PublishCall:
             if await proposal.is_ancestor(received, commit, fetched.branch):
                 raise _nothing("the remote has these commits, and newer ones. Call project_fetch", warnings)
             raise self._overtaken()
-        return await proposal.summary(received, fetched, commit, fork, base)
+        if places := await places_with_secrets(received, fetched, commit, self.secrets):
+            raise _holds_a_secret(places, self.project.name, fetched.branch or fork)
+        return await proposal.summary(received, fetched, commit, fork, self.project)
+
+    async def _check(self, received: Path, fetched: mirror.Fetched, commit: str, warnings: Sequence[str]) -> CheckRun:
+        """Returns the run to show on the card. A reason counts only for a failure that came before it."""
+        if not self.project.checks:
+            return CheckRun(commit=commit, results=[])
+        if self.reason and (kept := kept_run(self.places, self.project, commit)):
+            return kept
+        if (run := await self.checker.result(self.project, fetched, received, commit)).passed:
+            return run
+        raise ToolFailed(
+            f"Nothing was pushed, and nobody was asked. {checks.report(run, *warnings)}\n"
+            "Fix it, commit and publish again. If the fault is not in this work, as when run_checks fails on the base "
+            "too, publish again with a `reason`, and a human decides."
+        )
 
     async def _what_follows(self, received: Path, commit: str, fetched: mirror.Fetched, warnings: Sequence[str]) -> str:
         """With nothing new to push, there may still be a pull request to open or to reword."""
@@ -117,11 +143,19 @@ class PublishCall:
         before = f" (#{pull.number} was {pull.standing})" if pull else ""
         return f"Then open a pull request into {remote.base}{before}"
 
-    def _request(self, commit: str, then: str, summary: proposal.Summary, warnings: list[str]) -> Permission:
-        lines = [f"Push {commit}", f"to {self.branch} of {self.project.remote.source}", then]
+    def _request(self, run: CheckRun, then: str, summary: proposal.Summary, warnings: list[str]) -> Permission:
+        lines = [f"Push {run.commit}", f"to {self.branch} of {self.project.remote.source}", then]
         destination = "\n".join(filter(None, lines))
-        words = {"title": self.title, "body": self.body}
-        parts = Publication(project=self.project.name, destination=destination, warnings=warnings, **words, **summary)
+        parts = Publication(
+            project=self.project.name,
+            destination=destination,
+            warnings=[*warnings, *run.notes],
+            title=self.title,
+            body=self.body,
+            checks=run.results,
+            reason="" if run.passed else self.reason,
+            **summary,
+        )
         tool = one_line(f"Publish {self.project.name}: {self.title}")
         return Permission(effect="publish", tool=tool, action=parts.text, publication=parts)
 
@@ -159,13 +193,16 @@ class PublishCall:
                 return (await transfers.list_branches(self.project.remote)).tips.get(self.branch) == commit
         return False
 
-    async def _announce(self, commit: str) -> str:
+    async def _announce(self, commit: str, proof: Proof | None = None) -> str:
         remote, link, outcome = self.project.remote, None, ""
         try:
             if has_api(remote):
                 from orchestra.host.projects import pull_request
 
-                link, outcome = await pull_request.propose(remote, self.branch, self.title, self.body)
+                keeps_words = self.project.checks and not self.body
+                pull = await pull_request.present(remote, self.branch) if keeps_words else None
+                body = pull_request_body(self.body, proof, (pull.body or "") if pull and pull.state == "open" else "")
+                link, outcome = await pull_request.propose(remote, self.branch, self.title, body)
             elif link := compare_link(remote, self.branch):
                 outcome = f"The project has no token for GitHub's API, so a human opens the pull request: {link}"
         finally:
@@ -187,6 +224,16 @@ class PublishCall:
             f"Call project_fetch, run `git merge origin/{self.branch}` in {self.project.name}/, and publish again."
             f"{caution}"
         )
+
+
+def _holds_a_secret(places: Sequence[str], folder: str, start: str) -> ToolFailed:
+    listing = "".join(f"- {place}\n" for place in places)
+    return ToolFailed(
+        f"Nothing was pushed, and nobody was asked: a secret that Orchestra knows is in\n{listing}"
+        f"A later commit that removes it is not enough, since all commits are pushed. Run `git reset --soft "
+        f"{start[:12]}` in {folder}/, which keeps the files and undoes only unpublished commits. Then take the secret "
+        "out, stage that, commit and publish again. Code can read a secret from the environment."
+    )
 
 
 def _nothing(why: str, warnings: Sequence[str]) -> ToolFailed:

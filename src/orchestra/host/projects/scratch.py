@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import tempfile
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ log = logging.getLogger(__name__)
 
 # No channel's name starts with a dot.
 ROOT = "workspaces/.scratch"
+# Sets a name apart from what an earlier run of the host left, which is deleted in the background.
+_THIS_RUN = uuid.uuid4().hex[:8]
 
 
 @asynccontextmanager
@@ -25,6 +28,11 @@ async def scratch_folder(data: Path) -> AsyncIterator[Path]:
         yield folder
     finally:
         await to_the_end(asyncio.to_thread(erase, folder))
+
+
+def checks_folder(data: Path, channel: str) -> Path:
+    """Returns the scratch folder in which a channel's checks run. Its name is known, so disk limits can count it."""
+    return data / ROOT / f"checks.{_THIS_RUN}.{channel}"
 
 
 def left_by_a_crash(data: Path) -> list[Path]:

@@ -1,31 +1,32 @@
 """Runs the tools that name a project."""
 
+from collections.abc import Awaitable, Callable
+
 from orchestra.core.projects.remotes import branch_of
-from orchestra.core.secrets.secret_masking import SecretMasker
+from orchestra.core.secrets.secret_search import SecretSearch
 from orchestra.core.text.sizes import one_line
 from orchestra.git.errors import GitFailed
 from orchestra.git.github.addresses import compare_link, has_api
 from orchestra.host.concurrency import preload
 from orchestra.host.projects import clone
-from orchestra.host.projects.paths import ChannelPaths, lock_on
+from orchestra.host.projects.checks import Checker
+from orchestra.host.projects.paths import lock_on
 from orchestra.host.projects.publish import PublishCall
 from orchestra.host.runners.interface import TurnContext
-from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
 from orchestra.protocol.history import ToolCall
-from orchestra.protocol.host_tools import ProjectArguments, PublishArguments
+from orchestra.protocol.host_tools import ProjectArguments, PublishArguments, RunChecksArguments
 from orchestra.protocol.remotes import ProjectOrder
 
 
 class ProjectTools:
-    def __init__(
-        self, projects: list[ProjectOrder], sandbox: Sandbox, places: ChannelPaths, masker: SecretMasker
-    ) -> None:
-        self._projects = {project.name: project for project in projects}
-        self._sandbox = sandbox
-        self._places = places
-        self._masker = masker
-        self._branch = branch_of(places.channel)
+    def __init__(self, checker: Checker, read_secrets: Callable[[], Awaitable[list[str]]]) -> None:
+        self._projects = {project.name: project for project in checker.order.projects}
+        self._sandbox = checker.sandbox
+        self._places = checker.places
+        self._checker = checker
+        self._read_secrets = read_secrets
+        self._branch = branch_of(checker.places.channel)
 
     async def run(self, call: ToolCall, arguments: ProjectArguments, turn: TurnContext) -> str:
         if (project := self._projects.get(arguments.project)) is None:
@@ -39,15 +40,26 @@ class ProjectTools:
             raise ToolFailed(f"{project.name}/ is no longer a checkout. It is cloned again before your next turn.")
         try:
             if isinstance(arguments, PublishArguments):
-                # Mask here too, so that GitHub gets the same text that the human approves.
-                title, body = (self._masker.whole(text) for text in (arguments.title, arguments.body))
-                publication = PublishCall(self._sandbox, self._places, project, turn, one_line(title, 256), body)
-                return await publication.run(call.id[:300])
+                return await self._publish(project, arguments, turn, call.id[:300])
+            if isinstance(arguments, RunChecksArguments):
+                await self._read_secrets()
+                return await self._checker.run_tool(project, on_base=arguments.on_base)
             return await self._fetch(project)
         except GitFailed as failure:
             raise ToolFailed(f"{call.name} failed: {failure}") from None
         except OSError as error:
             raise ToolFailed(f"{call.name} failed on the host: {error.strerror}") from None
+
+    async def _publish(self, project: ProjectOrder, asked: PublishArguments, turn: TurnContext, call_id: str) -> str:
+        search = SecretSearch(secrets := await self._read_secrets())
+        for name in ("title", "body", "reason"):
+            if search.found_in([getattr(asked, name).encode(errors="replace")]):
+                raise ToolFailed(f"Nothing was pushed: the {name} holds a secret. Leave that out.")
+        # Mask here too, so that the forge gets the same text that the human approves.
+        title, body, reason = map(self._checker.masker.whole, (asked.title, asked.body, asked.reason))
+        words = (one_line(title, 256), body if body.strip() else "", reason.strip())
+        publication = PublishCall(self._sandbox, self._places, project, turn, *words, self._checker, secrets)
+        return await publication.run(call_id)
 
     async def _fetch(self, project: ProjectOrder) -> str:
         async with lock_on(self._places.workspace / project.name):

@@ -77,7 +77,8 @@ class AgentNetwork:
         connections = ProgramConnections(policy, self._admission, use, tell, env, forwards)
         member = Member(policy, forwards.keys(), connections.serve, tell)
         async with AsyncExitStack() as held:
-            network = await held.enter_async_context(self._networks.using(self._order.channel))
+            name = f"{self._order.channel} checks" if use.is_check else self._order.channel
+            network = await held.enter_async_context(self._networks.using(name))
             held.callback(network.leave, member)
             for taken in await network.join(member):
                 cause = f"another program of this workspace listens on port {taken[1]}"

@@ -34,6 +34,8 @@ class NetworkUse:
     tools: Destination | None = None
     # For a project's `setup`. Only that project's list narrows it, and `network = false` does not.
     sets_up: ProjectOrder | None = None
+    # For a run of a project's checks. It has a loopback of its own, where no server of an agent's can answer a test.
+    is_check: bool = False
 
 
 @dataclass

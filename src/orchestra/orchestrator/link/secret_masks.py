@@ -48,7 +48,7 @@ def _held(db: Reader, vault: Vault) -> Iterator[str | None]:
             yield from _of_runner_or_server(settings, vault)
     for provider in db.find(Provider):
         yield from _keys(provider.sealed_api_key, provider.api_key_env, vault)
-        yield from secrets_among(_readable(provider.headers, vault))
+        yield from secrets_among(vault.readable(provider.headers))
     for project in db.find(Project):
         with suppress(Unavailable):
             credential = project.sealed_credential and vault.unseal(project.sealed_credential)
@@ -64,18 +64,13 @@ def _of_runner_or_server(settings: Mapping[str, Any], vault: Vault) -> Iterator[
     """Yields its secrets, including those in this process's environment, which the local host inherits."""
     yield from _keys(settings.get("api_key"), settings.get("api_key_env"), vault)
     passed = {name: os.environ.get(name, "") for name in settings.get("pass_env", ())}
-    yield from secrets_of_project(passed | _readable(settings.get("env", {}) | settings.get("headers", {}), vault))
+    yield from secrets_of_project(passed | vault.readable(settings.get("env", {}) | settings.get("headers", {})))
 
 
 def _keys(sealed: str | None, variable: str | None, vault: Vault) -> Iterator[str]:
     if sealed and vault.opens(sealed):
         yield vault.unseal(sealed)
     yield os.environ.get(variable or "", "").strip()
-
-
-def _readable(sealed: Mapping[str, str], vault: Vault) -> dict[str, str]:
-    """Decrypts the values that this key opens. What was sealed under another key can reach no agent."""
-    return {name: vault.unseal(value) for name, value in sealed.items() if vault.opens(value)}
 
 
 def _is_ours(variable: str) -> bool:

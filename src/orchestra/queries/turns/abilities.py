@@ -35,6 +35,7 @@ def offered_tools(
         has_sandbox=_has_sandbox(host),
         has_github=any(each.sealed_credential and github_api_of(each.source, each.github_api) for each in projects),
         has_skills=has_skills,
+        has_checks=any(each.checks for each in projects),
         has_search=not why_no_search(db, agent, fallback, projects),
     )
     return tools_for(role, agent.permissions, runner_of(agent, fallback)["kind"], bool(projects), here)

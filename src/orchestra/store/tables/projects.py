@@ -19,6 +19,8 @@ class Project(Table, table=True):
     github_api: str | None
     check_on: str | None
     setup: str
+    # Commands by name.
+    checks: dict[str, str] = json(default={})
     # The values of these environment variables are encrypted.
     env: dict[str, str] = json()
     mounts: list[str] = json()

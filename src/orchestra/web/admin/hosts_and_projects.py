@@ -9,7 +9,7 @@ from orchestra.queries.hosts import pools
 from orchestra.schemas.projects import ProjectView
 from orchestra.web.shell import Routes, page
 
-_NEW_PROJECT = ProjectView(name="", base="", network=True, users=None, setup="", env={}, mounts=[])
+_NEW_PROJECT = ProjectView(name="", base="", network=True, users=None, setup="", checks={}, env={}, mounts=[])
 
 route = Routes()
 

@@ -1,0 +1,56 @@
+"""Keeps the results of a project's checks, among the host's records of a channel, which no sandbox shows."""
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from orchestra.core.projects.checks import is_proven
+from orchestra.host.projects.paths import ChannelPaths
+from orchestra.host.state_files import read_model, write_whole
+from orchestra.protocol.checks import CheckResult
+from orchestra.protocol.remotes import ProjectOrder
+
+KEPT_RUNS = 50
+
+
+class CheckRun(BaseModel):
+    """The latest run of all of a project's checks on one commit."""
+
+    commit: str
+    results: list[CheckResult]
+    # How often each check has itself failed on this commit, in this run and in earlier ones.
+    failures: dict[str, int] = {}
+
+    @property
+    def passed(self) -> bool:
+        return is_proven((), self.results)
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence for each check that passed only when it was tried again."""
+        return [
+            f"{each.name} failed {'once' if count == 1 else f'{count} times'} on this commit before it passed."
+            for each in self.results
+            if each.passed and (count := self.failures.get(each.name))
+        ]
+
+
+def kept_run(places: ChannelPaths, project: ProjectOrder, commit: str) -> CheckRun | None:
+    """Returns the latest run on a commit, unless the settings that it ran with have changed."""
+    return read_model(_file(places, project, commit), CheckRun)
+
+
+def keep_run(places: ChannelPaths, project: ProjectOrder, run: CheckRun) -> None:
+    write_whole(file := _file(places, project, run.commit), run.model_dump_json())
+    with suppress(OSError):
+        for old in sorted(file.parent.iterdir(), key=lambda each: each.stat().st_mtime)[:-KEPT_RUNS]:
+            old.unlink()
+
+
+def _file(places: ChannelPaths, project: ProjectOrder, commit: str) -> Path:
+    settings = project.model_dump(include={"name", "checks", "setup", "env", "mounts", "network"})
+    facts = json.dumps([commit, project.remote.source, project.remote.base, settings], sort_keys=True)
+    return places.records / ".checks" / hashlib.sha256(facts.encode()).hexdigest()
