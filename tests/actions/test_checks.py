@@ -9,8 +9,8 @@ from orchestra.orchestrator.link.orders import read_orders
 from orchestra.protocol.checks import CheckResult, SecretsQuery
 from orchestra.protocol.rpc import RpcError
 from orchestra.protocol.tool_calls import AskReport, Permission, Publication
-from orchestra.queries.pool_secrets import pool_secrets
 from orchestra.queries.projects import project_view
+from orchestra.queries.secret_variables import secret_variables
 from orchestra.schemas.projects import ProjectSpec
 from support.action_harness import ADA, BOB, HOST
 
@@ -67,15 +67,14 @@ def test_words_in_which_the_server_masked_a_secret_are_not_published(harness):
     assert "the body holds a secret" in harness.call("a", "publish", project="app", title="A", body="[redacted]").text
 
 
-def test_a_host_is_told_the_secrets_of_its_own_pool_only(harness):
+def test_a_host_is_told_the_secret_variables_of_its_own_pool_only(harness):
     harness.do(connections.host_arrived, "box", "one", "boot", ())
     at_work(harness)
-    env = {"API_TOKEN": "dummy-token", "GREETING": "Hello there"}
-    harness.agent("coder", runner={"kind": "acp", "preset": "claude", "env": env, "pass_env": ["NPM_TOKEN"]})
-    harness.agent("near", runner={"kind": "model", "model": "openai:m", "api_key": "dummy-near-key"})
-    harness.agent("far", runner={"kind": "model", "model": "openai:m", "api_key": "dummy-far-key"}, host="box")
-    query, actions = SecretsQuery(generation=harness.turn("a").generation_id), harness.actions
-    told = actions.database.read_now(pool_secrets, actions.vault, HOST, query)
-    assert (told.secrets, told.passed_variables) == (["dummy-near-key", "dummy-token"], ["NPM_TOKEN"])
+    harness.agent("coder", runner={"kind": "acp", "preset": "claude", "pass_env": ["NPM_TOKEN"]})
+    harness.agent("near", runner={"kind": "model", "model": "openai:m", "api_key_env": "NEAR_KEY"})
+    harness.agent("far", runner={"kind": "model", "model": "openai:m", "api_key_env": "FAR_KEY"}, host="box")
+    query, database = SecretsQuery(generation=harness.turn("a").generation_id), harness.actions.database
+    told = database.read_now(secret_variables, HOST, query)
+    assert (told.keys, told.passed) == (["NEAR_KEY"], ["NPM_TOKEN"])
     with pytest.raises(RpcError):
-        actions.database.read_now(pool_secrets, actions.vault, "box/one", query)
+        database.read_now(secret_variables, "box/one", query)

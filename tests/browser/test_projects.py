@@ -43,6 +43,7 @@ def test_a_starter_crew_takes_a_request_to_a_pull_request_with_one_approval(
     form.locator("[name=name]").fill("App")
     form.locator("[name=source]").fill(git_server.source)
     form.locator("[name=credential]").fill(TOKEN)
+    form.locator("[name=check]").fill("grep forty-two answer.txt")
     ada.press("Add the crew")
     ada.arrives_at("/channels/fixes")
     site.admin.patch("/projects/app", github_api=github.url, credential=TOKEN)
@@ -61,7 +62,8 @@ def test_a_starter_crew_takes_a_request_to_a_pull_request_with_one_approval(
     ada.open(f"/channels/{thread}")
     card = page.locator("#cards .ask")
     expect(card).to_contain_text("coder: Add one")
-    expect(card.locator(".notice")).to_contain_text("uncommitted work, which is not included")
+    expect(card.locator(".notice")).to_contain_text(["The check passed on", "uncommitted work, which is not included"])
+    page.screenshot(path="/tmp/bc-green.png")
     card.get_by_role("link", name="Changes").click()
     expect(page.locator(".committed .patch code")).to_have_text(["@@ -1 +1 @@", "forty-one", "forty-two"])
     expect(page.locator(".uncommitted .path")).to_have_text(["notes"])
@@ -76,6 +78,27 @@ def test_a_starter_crew_takes_a_request_to_a_pull_request_with_one_approval(
     assert [turn["agent"] for turn in site.admin.settled(thread)] == ["lead", "coder", "lead", "reviewer", "lead"]
     ada.open("/agents/lead")
     expect(page.locator("[name=permissions]:checked")).to_have_value("publish")
+
+
+def test_a_failed_check_gives_a_red_card_with_its_output(site, join, origin):
+    require_sandbox()
+    eve = join("eve", admin=True)
+    checks = {"lint": "echo Clean", "tests": "seq 40; echo 'FAILED test_login'; exit 1"}
+    site.admin.post("/projects", name="red", source=str(origin.path), checks=checks)
+    work = {"tool": "shell", "arguments": {"command": "cd red; touch test_login.py; git add .; git commit -m Test"}}
+    publish = {"tool": "publish", "arguments": {"project": "red", "title": "Test", "reason": "It fails on main too."}}
+    site.admin.script("rusher", work, publish, publish, "Done.", permissions=["shell", "publish"], approvals="auto")
+    site.admin.channel("rush", ["rusher"], projects=["red"], members=["eve"])
+    eve.open("/channels/rush")
+    eve.say("Go")
+    card = eve.page.locator("#cards .ask")
+    expect(card.locator(".notice.bad")).to_contain_text("1 of 2 checks failed")
+    expect(card.locator(".failed .output")).to_contain_text("FAILED test_login")
+    expect(card.locator(".tests")).to_contain_text("added test_login.py")
+    eve.page.screenshot(path="/tmp/bc-red.png")
+    eve.press("Publish anyway")
+    expect(eve.posted.last).to_have_text("Done.")
+    assert "orchestra/rush" in origin.tips
 
 
 def test_a_wrong_address_or_credential_is_reported_and_a_saved_one_is_kept(site, join, git_server):
@@ -99,10 +122,15 @@ def test_a_wrong_address_or_credential_is_reported_and_a_saved_one_is_kept(site,
     bob.arrives_at("/projects/shop")
     assert TOKEN not in page.content()
     page.get_by_label("Set-up command").fill("make")
+    bob.press("Add a check")
+    page.get_by_label("Name of the check").fill("tests")
+    page.get_by_label("Command", exact=True).fill("make test")
+    page.screenshot(path="/tmp/bc-form.png", full_page=True)
     bob.press("Save")
     bob.arrives_at("/projects")
     saved = site.admin.get("/projects/shop")
     assert (saved["setup"], saved["base"], saved["has_credential"]) == ("make", "main", True)
+    assert saved["checks"] == {"tests": "make test"}
 
     bob.open("/new-channel")
     page.locator("[name=name]").fill("sales")

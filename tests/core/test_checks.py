@@ -20,18 +20,25 @@ def result(name="tests", output="3 passed", code=0):
     return CheckResult(name=name, commit=NEW, passed=code == 0, exit_code=code, output=output)
 
 
-@pytest.mark.parametrize(
-    "path",
-    ["tests/unit/login.py", "app/test_login.py", "pkg/login_test.go", "src/Login.spec.tsx", "src/__tests__/a.js", "spec/user_spec.rb", "src/test/java/A.java", "LoginTest.kt", "App.Tests/A.cs", "AppTests/A.swift", "src/tests.rs", "t/01-basic.t", "conftest.py", "tox.ini", "pyproject.toml", "web/package.json", "jest.config.ts", "vitest.workspace.ts", "phpunit.xml.dist", "Makefile", ".gitlab-ci.yml", ".github/workflows/ci.yml", ".github/actions/a/action.yml", ".gitea/workflows/a.yaml", ".forgejo/workflows/a.yml", "Jenkinsfile", ".gitlab/ci/a.yml", ".circleci/config.yml", ".woodpecker.yaml", "scripts/test", "run-tests.sh", "features/login.feature"],
-)
-def test_tests_and_their_settings_are_recognised(path):
-    assert check_inputs([path]) == [path]
+def test_tests_and_their_settings_are_recognised():
+    paths = """
+        tests/unit/login.py app/test_login.py pkg/login_test.go src/Login.spec.tsx src/__tests__/a.js
+        spec/user_spec.rb src/test/java/A.java LoginTest.kt App.Tests/A.cs AppTests/A.swift src/tests.rs
+        t/01-basic.t conftest.py tox.ini pyproject.toml web/package.json jest.config.ts vitest.workspace.ts
+        phpunit.xml.dist Makefile .gitlab-ci.yml .github/workflows/ci.yml .github/actions/a/action.yml
+        .gitea/workflows/a.yaml .forgejo/workflows/a.yml Jenkinsfile .gitlab/ci/a.yml .circleci/config.yml
+        .woodpecker.yaml scripts/test run-tests.sh features/login.feature
+    """
+    assert check_inputs(paths.split()) == paths.split()
 
 
 def test_other_files_count_only_if_a_command_names_them():
-    paths = ["src/Latest.java", "contest.py", "latest/a.py", "docs/attestation.md", "src/inspect.js", "special/a.c", "src/t/a.js", ".github/CODEOWNERS", "README.md", "src/testimonials.tsx", "scripts/verify.sh"]
-    assert check_inputs(paths) == []
-    assert check_inputs(paths, ["lint src && sh './scripts/verify.sh'"]) == ["scripts/verify.sh"]
+    paths = """
+        src/Latest.java contest.py latest/a.py docs/attestation.md src/inspect.js special/a.c src/t/a.js
+        .github/CODEOWNERS README.md src/testimonials.tsx scripts/verify.sh
+    """
+    assert check_inputs(paths.split()) == []
+    assert check_inputs(paths.split(), ["lint src && sh './scripts/verify.sh'"]) == ["scripts/verify.sh"]
 
 
 def test_a_failure_keeps_more_of_its_end_than_a_pass_and_all_fit():
@@ -93,6 +100,12 @@ def test_a_secret_is_found_in_its_common_spellings_wherever_the_chunks_end(data)
 def test_an_indented_private_key_and_an_orchestra_token_are_found():
     key, token = f"-----BEGIN KEY-----\n{'A1' * 32}\n{'B2' * 32}\n-----END KEY-----", f"orc_{'x' * 43}"
     assert SecretSearch([key]).found_in([key.replace("\n", "\r\n  ").encode(), token.encode()]) == {key, token}
+
+
+def test_a_spelling_gives_away_no_more_of_a_secret_than_the_data_holds():
+    search = SecretSearch([f"-----BEGIN KEY-----\n{'A1' * 32}\n{'B2' * 32}\n-----END KEY-----", SECRET])
+    assert search.spellings_in(b"key: " + b"A1" * 32) == {"A1" * 32}
+    assert search.spellings_in(SECRET.encode("utf-16")) == {SECRET}
 
 
 def test_an_authors_name_is_no_secret():

@@ -127,6 +127,51 @@ def test_a_host_that_is_killed_while_it_clones_and_while_it_sets_up_does_each_ag
     assert team.results("twice", turn)[0].split()[-4:] == ["begun", "ready", "twice", "forty-one"]
 
 
+def test_a_check_that_its_host_dies_in_is_run_again(ada, team, box, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    sleeper = Sleeper()
+    team.register("dies", checks={"slow": f"test -e {outside}/go || {sleeper}"}, mounts=[str(outside)])
+    start(ada, "dies", fix("dies"), *[publish("dies")] * 3)
+    eventually(sleeper.living)
+    box.kill()
+    eventually(lambda: not sleeper.living())
+    assert list(team.origin.tips) == ["main"]
+    (outside / "go").touch()
+    box.start()
+    ada.settled("dies")
+    [check] = ada.items("/channels/dies/approvals")[0]["checks"]
+    assert (check["passed"], check["commit"]) == (True, team.origin.tips["orchestra/dies"])
+    eventually(lambda: not list(box.data.glob("workspaces/.scratch/checks.*")))
+
+
+def test_a_failed_check_waits_for_a_human_and_a_commit_made_meanwhile_is_not_pushed(ada, team, box):
+    team.register("red", on_github=True, checks={"tests": "echo 1 failed; exit 4"})
+    again = publish("red")
+    again["arguments"]["reason"] = "It fails on main too."
+    start(ada, "red", fix("red"), publish("red"), again)
+    [check] = team.card("red")["checks"]
+    assert (check["name"], check["passed"], check["exit_code"]) == ("tests", False, 4) and "1 failed" in check["output"]
+    git(box.data / "workspaces/red/red", "commit", "--allow-empty", "-m", "Later")
+    team.accept("red")
+    ada.settled("red")
+    assert team.origin.tips["orchestra/red"] == check["commit"]
+    assert f"The check failed on {check['commit']}" in team.github.pulls[0]["body"]
+
+
+def test_a_secret_that_only_the_server_has_is_refused_in_commits_and_masked_in_output(ada, team, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "key").write_text("dummy-of-another-project")
+    team.register("elsewhere", env={"API_KEY": "dummy-of-another-project"})
+    team.register("leak", on_github=True, checks={"loud": f"cat {outside}/key"}, mounts=[str(outside)])
+    save = "git add -A; git commit -qm Work"
+    leak = shell(f"cd leak; (head -c 3000000 /dev/zero; base64 {outside}/key) > .env; {save}; rm .env; {save}")
+    undo = shell("cd leak; git reset -q --hard origin/main")
+    start(ada, "leak", leak, publish("leak"), undo, fix("leak"), publish("leak"))
+    [turn] = ada.settled("leak")
+    assert "a secret that Orchestra knows" in (refusal := team.results("leak", turn)[1]) and "file .env" in refusal
+    assert "[redacted]" in (body := team.github.pulls[0]["body"]) and "dummy" not in body
+
+
 def test_a_push_that_lands_after_its_host_was_killed_is_announced_once(ada, team, box, tmp_path):
     team.origin.hook("pre-receive", f"touch {tmp_path}/pushing; until [ -e {tmp_path}/go ]; do sleep 0.02; done")
     team.register("killed")

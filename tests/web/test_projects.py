@@ -7,6 +7,7 @@ from html import unescape
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from orchestra.protocol.checks import CheckResult
 from support.fakes.git_server import Origin
 from support.fakes.manual_host import manual_host
 from support.installation import eventually
@@ -109,6 +110,14 @@ def test_set_up_output_a_request_to_publish_and_what_is_left_stay_text(site, hos
     page = member.http.get(f"/channels/{channel}").text
     assert "left" in kept_as_text(page)
     assert "workspace/discard" not in page
+
+
+def test_a_checks_name_and_output_and_a_reason_stay_text(at_work, join):
+    channel, turn = at_work(member := join())
+    failed = CheckResult(name=markup("name"), commit=COMMIT, passed=False, exit_code=1, output=markup("output"))
+    parts = {"checks": [failed], "reason": markup("reason"), "test_changes": [markup("path")]}
+    turn.ask_to_publish(request_to_publish("Fix it").model_copy(update=parts))
+    assert kept_as_text(member.http.get(f"/channels/{channel}").text) == {"name", "output", "reason", "path"}
 
 
 def test_an_agents_description_cannot_pass_for_what_the_host_says(at_work, join):

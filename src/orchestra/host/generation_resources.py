@@ -25,10 +25,10 @@ from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.jobs.journal import read_for_agent
 from orchestra.host.link import ServerLink
 from orchestra.host.projects.checks import Checker, checks_note
+from orchestra.host.projects.known_secrets import KnownSecrets
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.prepare import Preparation
 from orchestra.host.projects.program_environment import surround
-from orchestra.host.projects.secret_scan import known_secrets
 from orchestra.host.projects.tools import ProjectTools
 from orchestra.host.proxy.agent_network import AgentNetwork
 from orchestra.host.proxy.program_connections import NetworkUse
@@ -54,12 +54,10 @@ from orchestra.host.tools.shell import see_through, shell_program
 from orchestra.host.web.fetch import WebPages
 from orchestra.host.web.search import WebSearch
 from orchestra.protocol import host_tools
-from orchestra.protocol.checks import READ_SECRETS, SecretsQuery
 from orchestra.protocol.history import Attached, ToolCall
 from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.protocol.jobs import OutputQuery
 from orchestra.protocol.programs import Program
-from orchestra.protocol.rpc import RpcError
 from orchestra.protocol.turns import FoundLink, McpTool, StartGeneration, ToolOffer
 
 CONTEXT = "/run/orchestra/context"
@@ -282,8 +280,8 @@ class GenerationResources:
                 return await self._search.run(arguments.query, turn)
             self.sandbox.require()
             if isinstance(arguments, host_tools.ProjectArguments):
-                checker = Checker(self._order, self.sandbox, self._network, self._places, self.masker)
-                tools = ProjectTools(checker, self._read_secrets)
+                known = KnownSecrets(self._link, self._order, self.masker, [self._token])
+                tools = ProjectTools(Checker(self._order, self.sandbox, self._network, self._places, known))
                 return ToolOutcome(await tools.run(call, arguments, turn))
             if isinstance(arguments, host_tools.AttachArguments):
                 return ToolOutcome(await self._reply_files.attach(arguments.path, turn))
@@ -344,15 +342,6 @@ class GenerationResources:
                 raise TypeError(f"nothing runs {type(arguments).__name__}")
         # A thread cannot be cancelled, so wait for it: its write must not land after the turn has ended.
         return ToolOutcome(await to_the_end(asyncio.to_thread(work)))
-
-    async def _read_secrets(self) -> list[str]:
-        """Returns the secrets that must not be published, and masks them from now on. Some are other agents'."""
-        try:
-            pool = await self._link.deliver(READ_SECRETS, SecretsQuery(generation=self._order.generation))
-        except RpcError as refusal:
-            raise ToolFailed(f"The server did not say which secrets to keep out: {refusal}") from None
-        self.masker.add(found := [self._token, *known_secrets(pool, self._order.projects)])
-        return found
 
     async def _note_once(self, turn: TurnContext, text: str) -> None:
         if text not in self._noted:

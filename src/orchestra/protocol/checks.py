@@ -1,10 +1,12 @@
-"""The results of a project's checks, and the link's method by which a host learns what it must not publish."""
+"""The results of a project's checks, and the link's methods by which a host learns what it must not publish."""
 
 from pydantic import Field
 
 from orchestra.protocol.history import Text, Wire
 from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.turns import Id
+
+SEARCH_BYTES = 1024**2
 
 
 class CheckResult(Wire):
@@ -21,13 +23,21 @@ class SecretsQuery(Wire):
     generation: Id
 
 
-class PoolSecrets(Wire):
-    """The secrets of all the agents that a host's pool runs. A host is sent each of them when that agent starts."""
+class SecretVariables(Wire):
+    """The variables from which the agents of a host's pool take secrets. Only the host has their values."""
 
-    secrets: list[str] = Field([], repr=False)
-    key_variables: list[str] = Field([], description="The host's variables that hold an API key")
-    passed_variables: list[str] = Field([], description="The host's variables that agents' programs inherit")
+    keys: list[str] = Field([], description="Those that hold an API key")
+    passed: list[str] = Field([], description="Those that agents' programs inherit")
 
 
-# From host to server. Refused for a generation that is not the host's.
-READ_SECRETS = RpcRequest("secrets.read", SecretsQuery, PoolSecrets)
+class SearchQuery(SecretsQuery):
+    base64: str = Field(max_length=2 * SEARCH_BYTES, repr=False, description="A part of what would be published")
+
+
+class FoundSecrets(Wire):
+    spellings: list[str] = Field([], repr=False, description="The parts of the data that spell a secret")
+
+
+# From host to server. Both are refused for a generation that is not the host's.
+READ_SECRET_VARIABLES = RpcRequest("secrets.variables", SecretsQuery, SecretVariables)
+SEARCH_SECRETS = RpcRequest("secrets.search", SearchQuery, FoundSecrets)

@@ -44,10 +44,6 @@ class Vault:
         opened = {each: {name: self.unseal(text) for name, text in settings[each].items()} for each in sealed}
         return {**settings, **opened}
 
-    def readable(self, sealed: Mapping[str, str]) -> dict[str, str]:
-        """Decrypts the values that this key opens. What was sealed under another key can reach no agent."""
-        return {name: self.unseal(value) for name, value in sealed.items() if self.opens(value)}
-
     def unseal(self, sealed: str) -> str:
         try:
             return self._fernet.decrypt(sealed).decode()

@@ -482,3 +482,20 @@ def test_a_file_undoes_nothing_in_a_released_database_whose_crew_is_older_than_i
             assert (state(harness), harness.rows(Channel, name="gone")) == (before, [])
         apply(harness, text, force=True)
         assert (runner_of(harness)["api_key"], harness.read(channel_view).goal) == ("dummy-older", "Older.")
+
+
+def test_a_projects_checks_are_applied_exported_and_removed(harness):
+    plain = '[projects.app]\nsource = "https://git.example.com/app.git"\nbase = "main"\n'
+    checks = {"unit tests": "make test ${SUITE}", "env": "make lint"}
+    text = f'{plain}checks = {{ "unit tests" = "make test ${{SUITE}}", env = "make lint" }}\n'
+
+    def stored():
+        return harness.actions.database.read_now(lambda db: db.one(Project, name="app").checks)
+
+    apply(harness, text)
+    assert stored() == checks and apply(harness, text) == ["project app: unchanged"]
+    assert tomllib.loads(write_crew_file(state(harness)))["projects"]["app"]["checks"] == checks
+    apply(harness, f'{plain}checks.env = "make all"')
+    assert stored() == {"env": "make all"}
+    apply(harness, plain)
+    assert stored() == {}

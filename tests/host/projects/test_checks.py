@@ -1,8 +1,10 @@
 import asyncio
+from base64 import b64decode
 
 import pytest
 
 from orchestra.core.projects import checks as rules
+from orchestra.core.secrets.secret_search import SecretSearch
 from orchestra.host.limits.disk_use import ALWAYS, DiskUse
 from orchestra.host.projects.scratch import checks_folder
 from orchestra.protocol import checks, tool_calls, turns
@@ -68,7 +70,9 @@ async def test_nothing_that_an_agent_leaves_outside_the_commit_turns_a_failure_i
         "echo '* filter=x' > .git/info/attributes; verify"
     )
     assert "answer failed with exit code 1" in (await publish(agent)).text
-    await agent.output(f"{FIX}; echo false | tee ignored/verify ~/.local/bin/verify answer.txt")
+    await agent.output(
+        f"git -C app replace -d HEAD; {FIX}; echo false | tee ignored/verify ~/.local/bin/verify answer.txt"
+    )
     assert not (await publish(agent)).is_error
     assert asked(site)[0].checks[1].output.endswith("1 deletion(-)\napp")
     assert not checks_folder(site.data, "dev").exists()
@@ -93,8 +97,9 @@ async def test_a_pass_is_kept_for_its_commit_and_settings(site):
     site.server.answers[tool_calls.ASK.name] = decline
     await asyncio.gather(publish(agent), publish(await site.agent("lead", tools=[], checks={"stamp": STAMP})))
     await publish(await site.agent("other", checks={"stamp": STAMP}, env={"MODE": "new"}))
-    first, again, changed = (card.checks[0].output for card in asked(site))
-    assert first == again != changed
+    await publish(await site.agent("third", checks={"stamp": f"{STAMP}; true"}))
+    first, again, *changed = (card.checks[0].output for card in asked(site))
+    assert first == again and len({first, *changed}) == 3
 
 
 async def test_a_failure_is_tried_again_and_a_later_pass_says_so(site, tmp_path):
@@ -129,6 +134,27 @@ async def test_a_failed_setup_or_the_time_limit_fails_a_check(site, monkeypatch)
     assert "No such file" in text and "setup failed on this commit" in text and asked(site) == []
 
 
+async def test_only_the_end_of_a_flood_of_output_is_kept(site):
+    agent = await site.agent(checks={"loud": "head -c 100000000 /dev/zero | tr '\\0' x; printf '\\377 the end'; false"})
+    await agent.output(FIX)
+    text = (await publish(agent)).text
+    assert "x\ufffd the end" in text and len(text) < 7_000
+
+
+async def test_two_channels_check_their_own_commits_at_the_same_time(site):
+    sleeper = Sleeper()
+    slow = {"slow": f"cat answer.txt; grep -qx forty-three answer.txt || {sleeper}"}
+    one, other = [await site.agent(channel=name, checks=slow) for name in ("dev", "dev.2")]
+    await one.output(FIX)
+    await other.output(WRONG)
+    waiting = asyncio.create_task(publish(one))
+    await until(sleeper.living)
+    assert not (await publish(other)).is_error and sleeper.living()
+    assert [card.checks[0].output for card in asked(site)] == ["forty-three"]
+    await site.server.stop(generation=one.generation)
+    await asyncio.wait([waiting])
+
+
 async def test_a_running_check_counts_towards_the_disk_limit_and_a_stop_ends_it(site):
     sleeper = Sleeper()
     agent = await site.agent(checks={"slow": f"head -c 9000000 /dev/zero > big; {sleeper}"})
@@ -146,10 +172,13 @@ async def test_a_running_check_counts_towards_the_disk_limit_and_a_stop_ends_it(
 async def test_a_known_secret_is_refused_wherever_a_push_would_carry_it(site, monkeypatch):
     monkeypatch.setenv("PASSED_TOKEN", "dummy-passed-1")
 
-    async def pool(_):
-        return checks.PoolSecrets(secrets=["dummy/coders-key"], passed_variables=["PASSED_TOKEN"])
+    async def variables(_):
+        return checks.SecretVariables(passed=["PASSED_TOKEN"])
 
-    site.server.answers[checks.READ_SECRETS.name] = pool
+    async def search(query):
+        return checks.FoundSecrets(spellings=SecretSearch(["dummy/coders-key"]).spellings_in(b64decode(query.base64)))
+
+    site.server.answers |= {checks.READ_SECRET_VARIABLES.name: variables, checks.SEARCH_SECRETS.name: search}
     agent = await site.agent(env={"API_KEY": "dummy-key-1"})
     save = "git add -A; git commit -qm Work"
     first = await agent.output(f"cd app; echo $API_KEY > gone; {save}; git rev-parse HEAD; rm gone; {save}")
@@ -160,7 +189,7 @@ async def test_a_known_secret_is_refused_wherever_a_push_would_carry_it(site, mo
     text = (await publish(agent)).text
     places = [f"{first[:8]}, in the file gone", "file a b.bin", "folder in src", "- the message", "file or folder\n"]
     assert all(place in text for place in places) and "dummy" not in text and "[redacted]" not in text
-    assert "body holds a secret" in (await publish(agent, body="See dummy/coders-key")).text
+    assert "body holds a secret" in (await publish(agent, body="See dummy-passed-1")).text
     assert (asked(site), list(site.origin.tips)) == ([], ["main"])
     await agent.output(f"cd app; {text.split('`')[1]}; rm -r a\\ b.bin src dummy; touch clean; {save}")
     assert not (await publish(agent)).is_error and BRANCH in site.origin.tips

@@ -156,7 +156,8 @@ class FakeServer:
             web_search.SEARCH,
             p.SETUP,
             p.PUBLISHED,
-            checks.READ_SECRETS,
+            checks.READ_SECRET_VARIABLES,
+            checks.SEARCH_SECRETS,
         )
         for method in (
             turns.HELLO,
@@ -189,8 +190,10 @@ class FakeServer:
                 return turns.CallAnswer(go_on=True, result=params.result)
             case _ if method is MCP_ACCESS:
                 return Access()
-            case checks.READ_SECRETS:
-                return checks.PoolSecrets()
+            case checks.READ_SECRET_VARIABLES:
+                return checks.SecretVariables()
+            case checks.SEARCH_SECRETS:
+                return checks.FoundSecrets()
             case tool_calls.ASK:
                 return tool_calls.AskAnswer(go_on=True, accepted=True)
             case network.CHECK_HOST:

@@ -35,6 +35,11 @@ class SecretSearch:
             found.update(token.decode() for token in _TOKEN.findall(data))
         return found
 
+    def spellings_in(self, data: bytes) -> set[str]:
+        """Returns the secrets as the data spells them, which tells nothing to someone who has the data."""
+        wide = {secret for spelling, secret in self._wide.items() if spelling in data} if b"\0" in data else set()
+        return wide | {spelling.decode() for spelling in self._narrow if spelling in data}
+
 
 def _spellings(secret: str) -> Iterator[bytes]:
     plain = secret.encode(errors="replace")

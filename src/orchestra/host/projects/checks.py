@@ -7,6 +7,7 @@ pass. So a run shares none of them: it has a new checkout, a new home, its own `
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 
 from orchestra.core.projects import checks as rules
@@ -17,6 +18,7 @@ from orchestra.core.text.sizes import one_line
 from orchestra.host.projects import clean_checkout, download_caches, mirror
 from orchestra.host.projects.check_results import CheckRun, keep_run, kept_run
 from orchestra.host.projects.checkout import SandboxedCheckout, entered, revisions
+from orchestra.host.projects.known_secrets import KnownSecrets
 from orchestra.host.projects.pack_transfer import carried_out
 from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.prepare import framed
@@ -45,7 +47,7 @@ class Checker:
     sandbox: Sandbox
     network: AgentNetwork
     places: ChannelPaths
-    masker: SecretMasker
+    secrets: KnownSecrets
 
     async def result(self, project: ProjectOrder, fetched: mirror.Fetched, source: Path, commit: str) -> CheckRun:
         """Returns the kept run if it passed, and otherwise runs the checks, since a failure may have been by chance.
@@ -55,14 +57,17 @@ class Checker:
         async with lock_on(checks_folder(self.places.data, self.places.channel)):
             if (earlier := kept_run(self.places, project, commit)) and earlier.passed:
                 return earlier
+            await self.secrets.on_host()
             async with clean_checkout.clean_places(self.places) as clean:
                 await clean_checkout.check_out(self.sandbox, clean, project, fetched, source, commit)
                 await download_caches.fill_home(clean, download_caches.cache_of(clean.data, self.order.projects))
-                where = (clean, project, project.name, self.order.agent, self.masker)
+                where = (clean, project, project.name, self.order.agent, self.secrets.masker)
                 results, has_run = await _run_all(ProjectScripts(self.sandbox, self.network, *where), commit)
             failures = Counter(earlier.failures if earlier else {})
             failures.update(each.name for each in results if has_run and not each.passed)
-            outputs = rules.shown_outputs(results)
+            # The output goes from here to the forge, and not through the server's masks.
+            await self.secrets.found_by_server(BytesIO("\n".join(each.output for each in results).encode()))
+            outputs = rules.shown_outputs([self.secrets.masker.fields(each) for each in results])
             shown = [each.model_copy(update={"output": text}) for each, text in zip(results, outputs, strict=True)]
             keep_run(self.places, project, run := CheckRun(commit=commit, results=shown, failures=failures))
             return run

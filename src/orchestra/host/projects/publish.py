@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from orchestra.core.projects.checks import headline
-from orchestra.core.projects.pull_request_body import Proof, pull_request_body
+from orchestra.core.projects.pull_request_body import Proof
 from orchestra.core.projects.remotes import branch_of, own_branch
 from orchestra.core.text.sizes import one_line
 from orchestra.git import transfers
@@ -43,7 +43,6 @@ class PublishCall:
     # Why to publish although a check has failed.
     reason: str
     checker: checks.Checker
-    secrets: Sequence[str] = field(repr=False)
 
     @property
     def branch(self) -> str:
@@ -101,7 +100,7 @@ class PublishCall:
             if await proposal.is_ancestor(received, commit, fetched.branch):
                 raise _nothing("the remote has these commits, and newer ones. Call project_fetch", warnings)
             raise self._overtaken()
-        if places := await places_with_secrets(received, fetched, commit, self.secrets):
+        if places := await places_with_secrets(received, fetched, commit, self.checker.secrets):
             raise _holds_a_secret(places, self.project.name, fetched.branch or fork)
         return await proposal.summary(received, fetched, commit, fork, self.project)
 
@@ -199,10 +198,7 @@ class PublishCall:
             if has_api(remote):
                 from orchestra.host.projects import pull_request
 
-                keeps_words = self.project.checks and not self.body
-                pull = await pull_request.present(remote, self.branch) if keeps_words else None
-                body = pull_request_body(self.body, proof, (pull.body or "") if pull and pull.state == "open" else "")
-                link, outcome = await pull_request.propose(remote, self.branch, self.title, body)
+                link, outcome = await pull_request.propose(remote, self.branch, self.title, self.body, proof)
             elif link := compare_link(remote, self.branch):
                 outcome = f"The project has no token for GitHub's API, so a human opens the pull request: {link}"
         finally:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from orchestra.core.projects.pull_request_body import Proof, pull_request_body
 from orchestra.git.github import pull_requests
 from orchestra.git.github.addresses import compare_link
 from orchestra.git.github.client import GitHubFailed, connect
@@ -19,13 +20,15 @@ async def present(remote: Remote, branch: str) -> PullRequest | None:
     return None
 
 
-async def propose(remote: Remote, branch: str, title: str, body: str) -> tuple[str | None, str]:
+async def propose(remote: Remote, branch: str, title: str, body: str, proof: Proof | None) -> tuple[str | None, str]:
     """Opens or updates the branch's pull request.
 
     Returns its link, or None on failure, and a sentence for the agent.
     """
     try:
         async with connect(remote) as github:
+            old = await pull_requests.find(github, branch) if proof and proof.results and not body else None
+            body = pull_request_body(body, proof, (old.body or "") if old and old.state == "open" else "")
             pull, done = await pull_requests.open_or_update(github, branch, remote.base or "", title, body)
     except GitHubFailed as failure:
         return None, (

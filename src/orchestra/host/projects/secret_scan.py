@@ -1,25 +1,22 @@
 """Searches all that a push would send for the secrets that Orchestra knows: every new commit, tree and file."""
 
 import asyncio
+import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import IO
 
 from orchestra.core.secrets.secret_search import SecretSearch
-from orchestra.core.secrets.secret_values import passwords_in, secrets_among, secrets_of_project
-from orchestra.git.credentials import spellings
 from orchestra.git.errors import GitFailed
 from orchestra.git.run import run_git
 from orchestra.host.concurrency import to_the_end
+from orchestra.host.projects.known_secrets import KnownSecrets
 from orchestra.host.projects.mirror import Fetched
 from orchestra.host.projects.proposal import listed
-from orchestra.host.sandbox.environment import PROXIES, from_host
-from orchestra.protocol.checks import PoolSecrets
-from orchestra.protocol.providers import KINDS
-from orchestra.protocol.remotes import ProjectOrder
 
 # Objects are unpacked to a temporary file, a batch at a time. A small pack can unpack to any size.
 BATCH_BYTES = 64 * 1024**2
@@ -37,18 +34,7 @@ class _Object:
     path: bytes
 
 
-def known_secrets(pool: PoolSecrets, projects: Sequence[ProjectOrder]) -> list[str]:
-    """Returns the clear secrets that this host has for a channel. A plain setting among them would block commits."""
-    keys = [*pool.key_variables, *(kind.key_variable for kind in KINDS.values() if kind.key_variable)]
-    found = [*pool.secrets, *secrets_of_project(from_host(pool.passed_variables))]
-    found += [secret for key in from_host(keys).values() for secret in secrets_among({"api_key": key})]
-    found += [password for address in from_host(PROXIES).values() for password in passwords_in(address)]
-    for project in projects:
-        found += [*spellings(project.remote), *secrets_of_project(project.env)]
-    return found
-
-
-async def places_with_secrets(received: Path, fetched: Fetched, commit: str, secrets: Sequence[str]) -> list[str]:
+async def places_with_secrets(received: Path, fetched: Fetched, commit: str, secrets: KnownSecrets) -> list[str]:
     """Returns where the commits that the remote lacks hold a secret, in words that do not repeat it.
 
     A secret that the base's files already have does not count. It is a test's password, or it has leaked before.
@@ -57,7 +43,13 @@ async def places_with_secrets(received: Path, fetched: Fetched, commit: str, sec
     objects = await _objects(received, *new)
     if sum(each.size for each in objects) > UNPACKED_BYTES:
         raise GitFailed(f"the commits hold over {UNPACKED_BYTES // 1024**3} GiB, too much to search for secrets")
-    if not (hits := await _search(received, objects, search := SecretSearch(secrets))):
+    known = await secrets.on_host()
+    for batch in _batches(objects):
+        async with _unpacked(received, batch) as contents:
+            contents.seek(0, os.SEEK_END)
+            contents.writelines(each.path + b"\n" for each in batch)
+            known += await secrets.found_by_server(contents)
+    if not (hits := await _search(received, objects, search := SecretSearch(known))):
         return []
     suspects = SecretSearch(chain.from_iterable(hits.values()))
     in_base = await _search(received, await _objects(received, f"{fetched.base}^{{tree}}"), suspects)
@@ -92,11 +84,17 @@ async def _objects(received: Path, *revisions: str) -> list[_Object]:
 async def _search(received: Path, objects: list[_Object], search: SecretSearch) -> dict[_Object, set[str]]:
     hits: dict[_Object, set[str]] = {}
     for batch in _batches(objects):
-        with tempfile.TemporaryFile(dir=received) as contents:
-            names = "".join(f"{each.id}\n" for each in batch).encode()
-            await run_git("cat-file", "--batch", "--buffer", repository=received, feed=names, sink=contents)
+        async with _unpacked(received, batch) as contents:
             hits |= await to_the_end(asyncio.to_thread(_read, contents, batch, search))
     return hits
+
+
+@asynccontextmanager
+async def _unpacked(received: Path, batch: list[_Object]) -> AsyncIterator[IO[bytes]]:
+    with tempfile.TemporaryFile(dir=received) as contents:
+        names = "".join(f"{each.id}\n" for each in batch).encode()
+        await run_git("cat-file", "--batch", "--buffer", repository=received, feed=names, sink=contents)
+        yield contents
 
 
 def _batches(objects: list[_Object]) -> Iterator[list[_Object]]:

@@ -1,7 +1,5 @@
 """Runs the tools that name a project."""
 
-from collections.abc import Awaitable, Callable
-
 from orchestra.core.projects.remotes import branch_of
 from orchestra.core.secrets.secret_search import SecretSearch
 from orchestra.core.text.sizes import one_line
@@ -20,12 +18,11 @@ from orchestra.protocol.remotes import ProjectOrder
 
 
 class ProjectTools:
-    def __init__(self, checker: Checker, read_secrets: Callable[[], Awaitable[list[str]]]) -> None:
+    def __init__(self, checker: Checker) -> None:
         self._projects = {project.name: project for project in checker.order.projects}
         self._sandbox = checker.sandbox
         self._places = checker.places
         self._checker = checker
-        self._read_secrets = read_secrets
         self._branch = branch_of(checker.places.channel)
 
     async def run(self, call: ToolCall, arguments: ProjectArguments, turn: TurnContext) -> str:
@@ -42,7 +39,6 @@ class ProjectTools:
             if isinstance(arguments, PublishArguments):
                 return await self._publish(project, arguments, turn, call.id[:300])
             if isinstance(arguments, RunChecksArguments):
-                await self._read_secrets()
                 return await self._checker.run_tool(project, on_base=arguments.on_base)
             return await self._fetch(project)
         except GitFailed as failure:
@@ -51,14 +47,14 @@ class ProjectTools:
             raise ToolFailed(f"{call.name} failed on the host: {error.strerror}") from None
 
     async def _publish(self, project: ProjectOrder, asked: PublishArguments, turn: TurnContext, call_id: str) -> str:
-        search = SecretSearch(secrets := await self._read_secrets())
+        search = SecretSearch(await self._checker.secrets.on_host())
         for name in ("title", "body", "reason"):
             if search.found_in([getattr(asked, name).encode(errors="replace")]):
                 raise ToolFailed(f"Nothing was pushed: the {name} holds a secret. Leave that out.")
         # Mask here too, so that the forge gets the same text that the human approves.
-        title, body, reason = map(self._checker.masker.whole, (asked.title, asked.body, asked.reason))
+        title, body, reason = map(self._checker.secrets.masker.whole, (asked.title, asked.body, asked.reason))
         words = (one_line(title, 256), body if body.strip() else "", reason.strip())
-        publication = PublishCall(self._sandbox, self._places, project, turn, *words, self._checker, secrets)
+        publication = PublishCall(self._sandbox, self._places, project, turn, *words, self._checker)
         return await publication.run(call_id)
 
     async def _fetch(self, project: ProjectOrder) -> str:

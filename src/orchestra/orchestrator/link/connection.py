@@ -23,11 +23,11 @@ from orchestra.orchestrator.link import long_polls
 from orchestra.orchestrator.link.file_uploads import FileReceiver
 from orchestra.orchestrator.link.order_feed import follow_orders, keep_removing_homes, send_jobs
 from orchestra.orchestrator.link.orders import Orders, SentOrders
-from orchestra.orchestrator.link.secret_masks import MaskCache
+from orchestra.orchestrator.link.secret_masks import MaskCache, search_for_secrets
 from orchestra.orchestrator.skills import read_skill_file
 from orchestra.protocol import jobs, models, network, projects, reply_files, tool_calls, turns
 from orchestra.protocol.attachments import READ_ATTACHMENT
-from orchestra.protocol.checks import READ_SECRETS
+from orchestra.protocol.checks import READ_SECRET_VARIABLES, SEARCH_SECRETS
 from orchestra.protocol.history import Wire
 from orchestra.protocol.request_queue import AWAIT_PROVIDER, QUEUE_REQUEST
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, RpcError, RpcRequest
@@ -36,7 +36,7 @@ from orchestra.protocol.turns import Ack, Attempt, Delta, Empty, Hello, LostRepo
 from orchestra.protocol.web_search import SEARCH
 from orchestra.queries.hosts import unknown_generations
 from orchestra.queries.network import check_host
-from orchestra.queries.pool_secrets import pool_secrets
+from orchestra.queries.secret_variables import secret_variables
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, Generation, Turn
 from orchestra.store.tables.directory import host_key
@@ -136,7 +136,8 @@ class HostLink:
         self.peer.answer(reply_files.WRITE_FILE, lambda chunk: files.write(self.key, chunk))
         self.peer.answer(reply_files.FINISH_FILE, lambda which: files.finish(self.key, which))
         self.peer.answer(READ_SKILL_FILE, lambda query: read_skill_file(actions, self.key, query))
-        self.peer.answer(READ_SECRETS, lambda ask: actions.database.read(pool_secrets, actions.vault, self.key, ask))
+        self.peer.answer(READ_SECRET_VARIABLES, lambda query: actions.database.read(secret_variables, self.key, query))
+        self.peer.answer(SEARCH_SECRETS, lambda query: search_for_secrets(actions, self.key, query))
         self._report(turns.END, host_reports.report_end)
         self._report(turns.LOST, host_reports.report_lost)
 

@@ -15,7 +15,8 @@ const model = new ModelFields(form.querySelector("section"));
  */
 async function chosenProject(within, values) {
   if (values.get("project") !== "") return values.get("project");
-  const project = { name: tidy(values.get("name")), ...basics(values) };
+  const tests = values.get("check").trim();
+  const project = { name: tidy(values.get("name")), ...basics(values), checks: tests ? { tests } : {} };
   const { name } = await saveProject("POST", "projects", project, within.querySelector("[data-progress]"));
   for (const each of [form, coding]) {
     each.elements.project.prepend(new Option(name, name));
