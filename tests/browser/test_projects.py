@@ -63,7 +63,6 @@ def test_a_starter_crew_takes_a_request_to_a_pull_request_with_one_approval(
     card = page.locator("#cards .ask")
     expect(card).to_contain_text("coder: Add one")
     expect(card.locator(".notice")).to_contain_text(["The check passed on", "uncommitted work, which is not included"])
-    page.screenshot(path="/tmp/bc-green.png")
     card.get_by_role("link", name="Changes").click()
     expect(page.locator(".committed .patch code")).to_have_text(["@@ -1 +1 @@", "forty-one", "forty-two"])
     expect(page.locator(".uncommitted .path")).to_have_text(["notes"])
@@ -95,7 +94,6 @@ def test_a_failed_check_gives_a_red_card_with_its_output(site, join, origin):
     expect(card.locator(".notice.bad")).to_contain_text("1 of 2 checks failed")
     expect(card.locator(".failed .output")).to_contain_text("FAILED test_login")
     expect(card.locator(".tests")).to_contain_text("added test_login.py")
-    eve.page.screenshot(path="/tmp/bc-red.png")
     eve.press("Publish anyway")
     expect(eve.posted.last).to_have_text("Done.")
     assert "orchestra/rush" in origin.tips
@@ -125,7 +123,6 @@ def test_a_wrong_address_or_credential_is_reported_and_a_saved_one_is_kept(site,
     bob.press("Add a check")
     page.get_by_label("Name of the check").fill("tests")
     page.get_by_label("Command", exact=True).fill("make test")
-    page.screenshot(path="/tmp/bc-form.png", full_page=True)
     bob.press("Save")
     bob.arrives_at("/projects")
     saved = site.admin.get("/projects/shop")

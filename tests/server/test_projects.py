@@ -139,7 +139,7 @@ def test_a_check_that_its_host_dies_in_is_run_again(ada, team, box, tmp_path):
     (outside / "go").touch()
     box.start()
     ada.settled("dies")
-    [check] = ada.items("/channels/dies/approvals")[0]["checks"]
+    [check] = ada.items("/channels/dies/approvals")[-1]["checks"]
     assert (check["passed"], check["commit"]) == (True, team.origin.tips["orchestra/dies"])
     eventually(lambda: not list(box.data.glob("workspaces/.scratch/checks.*")))
 
