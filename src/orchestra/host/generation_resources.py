@@ -12,6 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestra.core.network.search import admits_search
+from orchestra.core.projects.workspaces import can_write
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.secrets.secret_values import passwords_in, secrets_among, secrets_of_project
 from orchestra.core.skills.files import VARIABLE as SKILLS_VARIABLE
@@ -23,6 +24,8 @@ from orchestra.host.context_folder import ContextFolder
 from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.jobs.journal import read_for_agent
 from orchestra.host.link import ServerLink
+from orchestra.host.projects.checks import Checker, checks_note
+from orchestra.host.projects.known_secrets import KnownSecrets
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.prepare import Preparation
 from orchestra.host.projects.program_environment import surround
@@ -92,6 +95,7 @@ class GenerationResources:
         self._reader = Reader(self.attachments)
         self._order = order
         self._endpoint = endpoint
+        self._link = link
         # The token starts with "_" because streaming holds back any ending that could begin a secret, and a letter
         # would often end a word.
         self._token = f"_{secrets.token_urlsafe(32)}"
@@ -121,8 +125,10 @@ class GenerationResources:
 
     @property
     def unavailable(self) -> str:
-        """A note to the agent on the MCP servers and mounts that have failed, and on its checkouts' set-up."""
-        return "\n".join([*self._outside.troubles, *self._preparation.notes, *self._stored_skills.troubles])
+        """A note to the agent on the MCP servers and mounts that have failed, and on set-up and checks."""
+        writes = can_write(self._order.runner.kind, [tool.name for tool in self._order.tools])
+        checks = [checks_note(each, self.masker) for each in self._order.projects if writes and each.checks]
+        return "\n".join([*self._outside.troubles, *self._preparation.notes, *checks, *self._stored_skills.troubles])
 
     @property
     def instructions(self) -> list[str]:
@@ -278,7 +284,8 @@ class GenerationResources:
                 return await self._search.run(arguments.query, turn)
             self.sandbox.require()
             if isinstance(arguments, host_tools.ProjectArguments):
-                tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.masker)
+                known = KnownSecrets(self._link, self._order, self.masker, [self._token])
+                tools = ProjectTools(Checker(self._order, self.sandbox, self._network, self._places, known))
                 return ToolOutcome(await tools.run(call, arguments, turn, self._preparation.folders))
             if isinstance(arguments, host_tools.AttachArguments):
                 return ToolOutcome(await self._reply_files.attach(arguments.path, turn))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from orchestra.core.projects.pull_request_body import Proof, pull_request_body
 from orchestra.git.forges.addresses import compare_link
 from orchestra.git.forges.check_output import check_output, checks_named
 from orchestra.git.forges.client import ForgeFailed
@@ -21,14 +22,14 @@ async def present(remote: Remote, branch: str) -> PullRequest | None:
     return None
 
 
-async def propose(remote: Remote, branch: str, title: str, body: str) -> tuple[str | None, str]:
+async def propose(remote: Remote, branch: str, title: str, body: str, proof: Proof | None) -> tuple[str | None, str]:
     """Opens or updates the branch's pull request.
 
     Returns its link, or None on failure, and a sentence for the agent.
     """
     try:
         async with connect(remote) as forge:
-            pull, done = await open_or_update(forge, branch, remote.base or "", title, body)
+            pull, done = await open_or_update(forge, branch, remote.base or "", title, body, proof)
     except ForgeFailed as failure:
         return None, (
             f"But the pull request failed: {failure}. Publish again to retry, "
@@ -37,15 +38,18 @@ async def propose(remote: Remote, branch: str, title: str, body: str) -> tuple[s
     return pull.url, f"{done}: {pull.url}"
 
 
-async def open_or_update(forge: Forge, branch: str, base: str, title: str, body: str) -> tuple[PullRequest, str]:
+async def open_or_update(
+    forge: Forge, branch: str, base: str, title: str, body: str, proof: Proof | None = None
+) -> tuple[PullRequest, str]:
     """Updates the branch's open pull request, or opens a new one. Returns it with a sentence that says which.
 
     A closed or merged pull request is not reopened, and an empty body does not erase the existing one.
     """
     old = await forge.pull_request_of(branch)
     if old and old.state == "open":
-        return await forge.update_pull_request(old.number, title, body or old.body), "Updated the pull request"
-    new = await forge.open_pull_request(branch, base, title, body)
+        updated = await forge.update_pull_request(old.number, title, pull_request_body(body, proof, old.body))
+        return updated, "Updated the pull request"
+    new = await forge.open_pull_request(branch, base, title, pull_request_body(body, proof))
     return new, f"#{old.number} was {old.state}, so opened a new pull request" if old else "Opened a pull request"
 
 

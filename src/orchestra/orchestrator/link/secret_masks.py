@@ -1,6 +1,8 @@
-"""Keeps the masks up to date with the secrets that the installation holds."""
+"""Keeps the masks up to date with the secrets that the installation holds, and searches commits for them."""
 
+import asyncio
 import os
+from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,12 +10,16 @@ from typing import Any
 from orchestra.actions.context import Actions
 from orchestra.core.errors import Unavailable
 from orchestra.core.secrets.secret_masking import InstallationMasks
+from orchestra.core.secrets.secret_search import SecretSearch
 from orchestra.core.secrets.secret_values import secrets_among, secrets_of_project
 from orchestra.git.credentials import spellings
+from orchestra.protocol.checks import FoundSecrets, SearchQuery
 from orchestra.protocol.providers import KINDS
 from orchestra.protocol.remotes import Remote
+from orchestra.protocol.rpc import REFUSED, RpcError
 from orchestra.queries.directory import runners_with_keys
 from orchestra.queries.mcp_sign_ins import secrets_of_sign_ins
+from orchestra.queries.secret_variables import require_generation
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, IncomingWebhook, OutgoingWebhook, Project, Provider
 from orchestra.store.vault import Vault
@@ -34,6 +40,20 @@ class MaskCache:
             if notified > self._read_at:
                 self.latest, self._read_at = masks, notified
         return self.latest
+
+
+async def search_for_secrets(actions: Actions, host: str, query: SearchQuery) -> FoundSecrets:
+    """Searches a host's data for every secret that the installation holds, so that no host needs a copy of them.
+
+    The answer only repeats parts of the data.
+    """
+    await actions.database.read(require_generation, host, query)
+    try:
+        data = b64decode(query.base64, validate=True)
+    except ValueError:
+        raise RpcError(REFUSED, "the data is not base64") from None
+    search = await actions.database.read(lambda db: SecretSearch(filter(None, _held(db, actions.vault))))
+    return FoundSecrets(spellings=sorted(await asyncio.to_thread(search.spellings_in, data)))
 
 
 def _held(db: Reader, vault: Vault) -> Iterator[str | None]:
