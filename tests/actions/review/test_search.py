@@ -8,6 +8,7 @@ from orchestra.actions.channels import messages
 from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.settings import create_channel
 from orchestra.actions.erasure.redaction import redact_message
+from orchestra.actions.erasure.search_index import request_compaction
 from orchestra.core.errors import NotFound
 from orchestra.queries.search import search
 from orchestra.schemas.search import Search
@@ -129,8 +130,9 @@ def test_a_forgotten_message_leaves_no_term_behind(harness):
     for _ in range(2):
         harness.do(lambda ctx: index.forget(ctx.db, [secret.id]))
     assert (found(harness, "swordfish OR forecast"), found(harness, "word")) == ([], [kept.text])
+    if is_sqlite := harness.actions.database.engine.name == "sqlite":
+        harness.do(request_compaction)
     with harness.actions.database.engine.connect() as connection:
-        is_sqlite = connection.dialect.name == "sqlite"
         stored = "SELECT block FROM message_index_data" if is_sqlite else "SELECT terms FROM message_index"
         left = repr(connection.scalars(sa.text(stored)).all())
     assert "nother" in left and "wordfish" not in left

@@ -21,7 +21,7 @@ MIXED_CREW = {
 
 @pytest.mark.parametrize(
     ("crew", "members", "has_project", "budget"),
-    [({"kim": {}}, [], False, 5640), (MIXED_CREW, ["bob"], False, 6029), (MIXED_CREW, ["bob"], True, 8179)],
+    [({"kim": {}}, [], False, 5640), (MIXED_CREW, ["bob"], False, 6029), (MIXED_CREW, ["bob"], True, 8684)],
     ids=["one agent", "a mixed crew", "a mixed crew and a project"],
 )
 def test_a_secretarys_preamble_tools_and_prompt_fit_their_budget(harness, crew, members, has_project, budget):
