@@ -258,11 +258,14 @@ def test_a_turn_waits_until_its_host_has_forgotten_too(harness):
     assert (erasure.host, harness.working) == (HOST, ["a"])
 
 
-def test_an_erasure_that_keeps_failing_holds_up_no_other_channel(harness, monkeypatch):
+@pytest.mark.parametrize("fails", [True, False])
+def test_an_erasure_that_keeps_failing_or_takes_long_holds_up_no_other_channel(harness, monkeypatch, fails):
     reached = asyncio.Event()
 
     async def erase(_, erasure):
         if erasure.channel == CHANNEL:
+            if not fails:
+                await asyncio.Event().wait()
             raise Unavailable("it is stuck")
         reached.set()
 
