@@ -1,26 +1,34 @@
-"""The server's watch of pull requests and labels, with the host's real answers about a forge that is held in memory."""
+"""The server's watch of pull requests and labels, with the host's real answers about a made-up forge."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 
 import pytest
 
 from orchestra.actions import projects
-from orchestra.actions.channels import close, workspaces
+from orchestra.actions.channels import close, settings, workspaces
+from orchestra.actions.forges import issues
 from orchestra.actions.webhooks import incoming
-from orchestra.core.errors import Invalid, Unavailable
+from orchestra.core.errors import Forbidden, Invalid, Unavailable
 from orchestra.core.projects.own_comments import is_own, mark_as_own
+from orchestra.core.webhooks.conditions import matches
+from orchestra.core.webhooks.polled_events import polled_subjects
 from orchestra.git.forges import polls
 from orchestra.git.forges.client import ForgeFailed
+from orchestra.git.forges.connection import connect
 from orchestra.git.forges.interface import Check, Comment, Issue, Labelling, Listing, PullRequest
 from orchestra.orchestrator.loops.forges import ForgeWatcher
 from orchestra.protocol.forges import COMMENT_ON_ISSUE, LABELLED_ISSUES, PULL_REQUEST_NEWS
 from orchestra.protocol.projects import PublishedReport
+from orchestra.queries.projects import remote_of
 from orchestra.schemas.automation import IncomingSpec
 from orchestra.schemas.projects import ProjectSpec
-from orchestra.store.tables import Channel, Message, OutsideSource
+from orchestra.schemas.specs import ChannelSpec
+from orchestra.store.tables import Channel, Message, OutsideSource, Project
 from support.action_harness import ADA, BOB, HOST
+from support.fakes.git_server import TOKEN
+from support.fakes.gitlab_api import GitLabApi
 
 SITE = "https://github.com/acme/app"
 ANSWERS = {
@@ -85,6 +93,11 @@ class MemoryForge:
     async def labelling(self, number, _label):
         return self.labellings[number]
 
+    async def issue_comments(self, number):
+        if number not in self.issues:
+            raise ForgeFailed("GitHub answered 410", 410)
+        return [body for each, body in self.links if each == number]
+
     async def comment_on_issue(self, number, body):
         self._refuse("comment")
         self.links.append((number, body))
@@ -93,12 +106,15 @@ class MemoryForge:
 class Team:
     """It also plays the registry of hosts."""
 
-    def __init__(self, harness, forge):
+    def __init__(self, harness, forge, /, **project):
         self.harness, self.forge, self.has_host = harness, forge, True
-        spec = ProjectSpec(name="app", base="main", source=f"{SITE}.git", credential="made-up-token")
-        harness.do(projects.save_project, ADA, spec, None)
+        self.save_project(**project)
         harness.open("a", "b", projects=["app"])
         self.restart()
+
+    def save_project(self, **changes):
+        fields = {"name": "app", "base": "main", "source": f"{SITE}.git", "credential": "made-up-token"} | changes
+        self.harness.do(projects.save_project, ADA, ProjectSpec(**fields), next(iter(self.harness.rows(Project)), None))
 
     def restart(self):
         self.watcher = ForgeWatcher(self.harness.actions, self, "https://orchestra.example")
@@ -420,3 +436,153 @@ def test_a_label_cannot_be_handed_to_a_new_owner_who_never_chose_it(team):
     with pytest.raises(Invalid, match="new owner's name"):
         team.harness.change(BOB, owner="ada")
     assert team.harness.change(BOB, owner="ada", issue_label=None).owner == "ada"
+
+
+def test_only_a_projects_users_may_set_a_label(team):
+    team.harness.change(owner="bob", issue_label="crew")
+    team.save_project(users=["ada"])
+    with pytest.raises(Forbidden, match="users of 'app'"):
+        team.harness.change(BOB, issue_label="security")
+    assert team.harness.change(BOB, goal="Other settings stay his.").issue_label == "crew"
+    assert team.harness.change(BOB, issue_label=None).issue_label is None
+
+
+def test_two_channels_with_one_label_open_one_thread(team, forge):
+    team.harness.change(issue_label="crew")
+    spec = ChannelSpec(name="other", agents=["a"], projects=["app"], issue_label="Crew")
+    team.harness.do(settings.create_channel, ADA, spec)
+    forge.label(7)
+    team.poll(3)
+    assert (len(team.threads), len(forge.links)) == (1, 1)
+    assert sum("another channel has taken it" in message.text for message in team.harness.rows(Message)) == 1
+
+
+@pytest.mark.parametrize("is_renamed", [True, False])
+def test_after_a_change_of_source_a_number_is_the_same_issue_only_if_its_labelling_is(team, forge, is_renamed):
+    team.harness.change(issue_label="crew")
+    forge.label(7)
+    forge.label(8)
+    forge.refusals["comment"] = "GitHub answered 502"
+    team.poll()
+    old = [thread.channel for thread in team.threads]
+    forge.refusals.clear()
+    team.save_project(source="https://github.com/acme/other.git")
+    if not is_renamed:
+        forge.label(7, body="Another fault.")
+        forge.label(8, by="visitor")
+    team.poll(2)
+    expected = old if is_renamed else [team.threads[2].channel]
+    assert [link.split()[6].rpartition("/")[2] for _, link in forge.links] == expected
+    assert len(team.threads) == (2 if is_renamed else 3)
+
+
+def test_a_deleted_issue_holds_up_no_other_link(team, forge):
+    team.harness.change(issue_label="crew")
+    forge.label(7)
+    forge.refusals["comment"] = "GitHub answered 502"
+    team.poll()
+    forge.refusals.clear()
+    del forge.issues[7]
+    forge.label(8)
+    team.poll()
+    assert [number for number, _ in forge.links] == [8]
+
+
+def test_a_label_on_a_project_with_no_forge_says_what_is_missing(team, forge):
+    team.save_project(source="https://git.example/acme/app.git")
+    team.harness.change(issue_label="crew")
+    team.poll(3)
+    assert ("needs a forge" in team.harness.notes[-1], forge.connections) == (True, 0)
+
+
+def test_a_closed_pull_request_is_noted_once_and_followed_again_when_it_is_reopened(team, forge):
+    thread = team.publish()
+    team.poll()
+    forge.change(state="closed")
+    forge.comment("On second thought, rename it.")
+    team.poll(3)
+    assert (thread.notes.count("Pull request #1 of app was closed without a merge."), thread.working) == (1, [])
+    forge.change(state="open")
+    team.poll()
+    assert "rename it" in thread.prompt("b")
+
+
+def test_a_channel_is_told_of_a_merge_to_which_someone_added_a_commit(team, forge):
+    channel = team.publish(team.harness)
+    team.poll()
+    forge.change(state="merged", commit="c" * 40)
+    team.poll()
+    assert channel.notes[-1] == "The pull request of app was merged."
+
+
+def test_a_webhook_leaves_to_the_poll_what_the_poll_will_tell(team, forge):
+    thread = team.publish()
+    _, secret = thread.do(incoming.create_incoming, ADA, "room", IncomingSpec(name="forge", wakes="a"))
+
+    def wakes(event, data, **when):
+        told = {"matched": matches(when, data, event, wakes=True), "polled": polled_subjects(when, data, event)}
+        return bool(thread.do(incoming.receive, secret, event, **told).woke)
+
+    failure, review = {"state": "failure", "sha": "a" * 40}, {"pull_request": {"html_url": f"{SITE}/pull/1"}}
+    assert not wakes("status", failure) and not wakes("status", failure, state="failure")
+    assert not wakes("pull_request_review", review)
+    assert not wakes("issue_comment", {"action": "created", "comment": {"body": mark_as_own("Hi")}}, action="created")
+    assert wakes("status", failure | {"sha": "b" * 40})
+    assert wakes("status", failure | {"state": "success"}, state="success")
+    assert wakes("pull_request_review", review | {"action": "submitted"}, action="submitted")
+    forge.change(state="closed")
+    team.poll()
+    assert wakes("status", failure)
+
+
+def test_a_webhook_wakes_for_a_failure_that_no_poll_can_see(team):
+    team.save_project(credential=None)
+    thread = team.publish()
+    _, secret = thread.do(incoming.create_incoming, ADA, "room", IncomingSpec(name="forge", wakes="a"))
+    assert thread.do(incoming.receive, secret, "Failed", polled=frozenset(["a" * 40])).woke == ["a"]
+
+
+@pytest.mark.parametrize("kind", ["github", "gitlab"])
+def test_an_issue_is_taken_to_a_merge_on_a_stand_in_despite_a_crash(harness, origin, api, monkeypatch, kind):
+    with closing(GitLabApi(origin)) as gitlab:
+        is_github, address = kind == "github", api.url if kind == "github" else gitlab.api
+        team = Team(harness, None, source="git@localhost:acme/app.git", credential=TOKEN, forge=kind, forge_api=address)
+        harness.change(issue_label="crew")
+        gitlab.user("grace", 30)
+        api.label(api.add_issue("A crash"), "Crew")
+        gitlab.label(gitlab.issue("A crash"), "Crew", "grace")
+        with monkeypatch.context() as crash:
+            # The link is posted, and is not recorded.
+            crash.setattr(issues, "record_link", lambda *_: None)
+            team.poll()
+        team.restart()
+        team.poll(2)
+        [thread], [link] = team.threads, api.issue_comments[1001] if is_github else gitlab.issue_notes[1]
+        assert f"/channels/{thread.channel}" in str(link)
+
+        async def open_pull_request(branch):
+            origin.commit({"fix": ""}, branch)
+            async with connect(remote_of(harness.actions.vault, harness.rows(Project)[0])) as forge:
+                return await forge.open_pull_request(branch, "main", "Fix", "")
+
+        pull = asyncio.run(open_pull_request(f"orchestra/{thread.channel}"))
+        pushed = {"project": "app", "commit": pull.commit, "pull_request": pull.url}
+        thread.do(workspaces.report_published, HOST, PublishedReport(**thread.about(thread.turn("a")), **pushed))
+        thread.finish()
+        if is_github:
+            api.add_job("tests", "failure")
+            api.pulls[0]["mergeable"] = False
+        else:
+            gitlab.job(gitlab.pipeline(pull.commit, pull.branch), "tests", "failed")
+            gitlab.merge_requests[0]["has_conflicts"] = True
+        for login in ("eve", "grace"):
+            api.add_comment(f"From {login}", login)
+            gitlab.note(login, f"From {login}")
+        team.poll(3)
+        words = ("check tests failed", "conflicts with main", "From grace", "From eve")
+        assert [sum(word in text for text in thread.notes) for word in words] == [1, 1, 1, 0]
+        assert (api if is_github else gitlab).unchanged
+        thread.finish()
+        api.close_pull(1, merged=True) if is_github else gitlab.end(1)
+        team.poll()
+        assert thread.notes[-1] == "The pull request was merged, so this thread is resolved."

@@ -129,6 +129,7 @@ async def use_everything(github, api):
     await github.labelled_issues("crew")
     await github.labelling(issue, "crew")
     await github.comment_on_issue(issue, "Taken up")
+    await github.issue_comments(issue)
     api.lacks = {"checks"}
     await github.checks(pull)
     api.close_pull(1, merged=True)

@@ -5,11 +5,13 @@ from collections import defaultdict
 
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.forges import issues, pull_requests
-from orchestra.protocol.forges import FoundIssue, PullRequestEvent, PullRequestNews
+from orchestra.protocol.forges import FoundIssue, IssuesQuery, PullRequestEvent, PullRequestNews
+from orchestra.protocol.remotes import Remote
 from orchestra.store.tables import Channel, PullRequestWatch, Turn
 from simulation.record import FORGE, LABEL, PROJECT
 
 _URL = "https://forge.example/app"
+_QUERY = IssuesQuery(remote=Remote(source=f"{_URL}.git", base="main"), label=LABEL, known={})
 
 
 def start_watch(ctx, turn_id):
@@ -39,10 +41,10 @@ class Forge:
     async def label_issue(self, channel):
         found = self._issues[channel.name]
         texts = {"title": "A fault", "body": self._record.word("issue", channel.name), "author": "a visitor"}
-        label = {"updated_at": "now", "labelling": "1", "labelled_by": "a maintainer", "is_allowed": True}
+        label = {"updated_at": "now", "labelling": channel.name, "labelled_by": "a maintainer", "is_allowed": True}
         found.append(FoundIssue(number=len(found) + 1, url=_URL, **texts, **label))
         for issue in found[-2:]:
-            await self._poll(issues.take_issue, self._id_of(channel), PROJECT, LABEL, issue, FORGE)
+            await self._poll(issues.take_issue, self._id_of(channel), PROJECT, _QUERY, issue)
 
     async def _poll(self, action, *args):
         await asyncio.gather(*(self._try(action, *args) for _ in range(self._chance.choice((1, 1, 2)))))

@@ -36,7 +36,7 @@ from orchestra.store.tables import (
 )
 from orchestra.store.vault import Vault
 
-_CHECKOUTS = table_of(Checkout)
+_CHECKOUTS, _ISSUES = table_of(Checkout), table_of(LabelledIssue)
 _REMOTE_FIELDS = ("source", "base", "forge", "forge_api", "github_api")
 
 
@@ -107,6 +107,9 @@ def save_project(
     if any(getattr(project, name) != getattr(old, name) for name in columns.keys() - {"users", "check_on"}):
         for channel in channels_with(ctx.db, project.name):
             _restart_runners(ctx, channel, is_moved=project.source != old.source)
+    if project.source != old.source:
+        # The channels are locked by now. The rows stay, since a repository that was only renamed has the same issues.
+        ctx.db.connection.execute(_ISSUES.update().filter_by(project=project.name).values(updated_at=""))
     return project
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestra.core.text.sizes import one_line
+from orchestra.core.text.sizes import one_line, quoted
 from orchestra.protocol.forges import FoundIssue, PullRequestEvent, PullRequestNews
 
 # Shared among a post's events. The `pull_request` tool has more of each.
@@ -52,6 +52,5 @@ def _name(login: str | None) -> str:
 
 
 def _quoted(text: str, most: int) -> str:
-    """Marks every line, so that nobody's words can pass for another person's or for Orchestra's."""
     text = text.strip()
-    return "\n".join(f"> {line}" for line in (text if len(text) <= most else f"{text[:most]} […]").splitlines())
+    return quoted(text if len(text) <= most else f"{text[:most]} […]")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
+from markupsafe import Markup
 from pydantic_core import from_json
 
 from orchestra.core.messages.plain_text import first_words
@@ -15,6 +16,12 @@ _KEY_ARGUMENTS = ("command", "path", "file_path", "url")
 _GIST_CHARS = 200
 
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
+# Only a whole address in ASCII with no user name, so that none can look like another host's or hide a part of itself.
+_ADDRESS_IN_TEXT = re.compile(
+    r"""(?<![^\s(<\["'])(https?://[\w.:-]{1,260}?(?:[/?#][\w!#$%&*+,./:;=?@~-]{0,2000}?)??)"""
+    r"""(?=[.,:;!?]{0,3}(?:[\s)>\]"']|\Z))""",
+    re.ASCII,
+)
 _PULL = re.compile(r"/(?:pulls?|merge_requests)/(\d{1,9})$")
 
 
@@ -50,6 +57,13 @@ def channel_label(name: str, listed: Iterable[ListedChannel]) -> str:
 
 def is_web_address(link: str | None) -> bool:
     return bool(link and _WEB_ADDRESS.fullmatch(link))
+
+
+def with_addresses(text: str) -> Markup:
+    """Turns each web address in plain text into a link that shows exactly where it leads."""
+    link = Markup('<a href="{0}" target="_blank" rel="noopener noreferrer">{0}</a>')
+    pieces = enumerate(_ADDRESS_IN_TEXT.split(text))
+    return Markup().join(link.format(piece) if index % 2 else piece for index, piece in pieces)
 
 
 def pull_request_title(link: str) -> str:

@@ -1,7 +1,7 @@
 """Renders pages and fragments.
 
-Jinja escapes every value. Only `text/markdown.py` and `web/hidden_characters.py` return HTML, and they escape their
-input themselves.
+Jinja escapes every value. Only `text/markdown.py`, `web/hidden_characters.py` and the filters that add links return
+HTML, and they escape their input themselves.
 """
 
 import json
@@ -20,6 +20,7 @@ from orchestra.core.messages.plain_text import first_words
 from orchestra.core.names import CHANNEL_OR_THREAD, former_handle
 from orchestra.core.network.search import host_of
 from orchestra.core.people import passwords
+from orchestra.core.text.terminal import as_last_drawn, without_terminal_codes
 from orchestra.core.turns.states import StopCause
 from orchestra.protocol.providers import KINDS
 from orchestra.protocol.runners import PRESET_NAMES, PRESETS
@@ -28,7 +29,6 @@ from orchestra.web import assets, filters, hidden_characters
 from orchestra.web.channel import patches
 
 _HUES = 8
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _CHANNEL = re.compile(f"#({CHANNEL_OR_THREAD.pattern})")
 
 
@@ -53,8 +53,7 @@ def _counted(number: int, noun: str) -> str:
 
 def _last_lines(output: str, count: int) -> str:
     """Returns the last lines of a program's output, without colours and with each progress bar in its final state."""
-    lines = _TERMINAL_CODE.sub("", output).rstrip().split("\n")[-count:]
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+    return as_last_drawn("\n".join(without_terminal_codes(output).rstrip().split("\n")[-count:]))
 
 
 def _with_links(note: str, channels: Collection[str]) -> Markup:
@@ -83,7 +82,7 @@ _ENVIRONMENT.filters.update(gist=filters.gist, named=filters.named, fingerprint=
 _ENVIRONMENT.filters.update(quoted_line=filters.quoted_line, first_words=first_words, preview_form=form_of)
 _ENVIRONMENT.filters.update(channel_label=filters.channel_label, as_publication=Publication.model_validate)
 _ENVIRONMENT.filters.update(is_web_address=filters.is_web_address, pull_request_title=filters.pull_request_title)
-_ENVIRONMENT.filters.update(host_of=host_of)
+_ENVIRONMENT.filters.update(host_of=host_of, with_addresses=filters.with_addresses)
 _ENVIRONMENT.globals.update(stopped_by=StopCause, presets=PRESETS, preset_names=PRESET_NAMES, provider_kinds=KINDS)
 _ENVIRONMENT.globals.update(static=assets.PREFIX, limits=limits, shortest_password=passwords.SHORTEST)
 

@@ -33,6 +33,7 @@ _ROUTES = [
     ("GET", r"/labels", "_labels", f"search {_PAGED}"),
     ("GET", r"/issues", "_issues", f"labels state order_by sort {_PAGED}"),
     ("GET", r"/issues/(\d+)/resource_label_events", "_label_events", _PAGED),
+    ("GET", r"/issues/(\d+)/notes", "_issue_notes", _PAGED),
     ("POST", r"/issues/(\d+)/notes", "_add_issue_note", "body"),
 ]
 
@@ -215,6 +216,9 @@ class GitLabApi(Loopback):
 
     def _label_events(self, number, **_):
         return 200, self.label_events[int(number)]
+
+    def _issue_notes(self, number, **_):
+        return 200, [self._note("bot", body) for body in self.issue_notes[int(number)]]
 
     def _add_issue_note(self, number, body):
         self.commands += quick_actions(body)

@@ -84,6 +84,8 @@ def update_channel(
         joining = [agent for agent in spec.agents if agent not in old["agents"]]
         _check_names(ctx, caller, spec, owner, joining)
         _check_projects(ctx, caller, [name for name in spec.projects if name not in old["projects"]])
+        if spec.issue_label and spec.issue_label != old["issue_label"]:
+            _check_label(ctx, caller, spec.projects)
         members = [human.handle for human in ctx.db.find(Human, handle=(owner, *spec.members), disabled_at=None)]
         new = spec.model_dump() | {"owner": owner, "members": members}
         if changed := [field for field in old if old[field] != new[field]]:
@@ -173,6 +175,15 @@ def _check_projects(ctx: ActionContext, caller: Caller, added: list[str]) -> Non
             raise Invalid.at("projects", f"there is no project {name!r}{hint}")
         if not caller.admin and not may_use(caller.handle, project.users):
             raise Forbidden.at("projects", f"you are not one of the users of {name!r}, so you may not add it")
+
+
+def _check_label(ctx: ActionContext, caller: Caller, projects: list[str]) -> None:
+    """A label has a project's token read issues and comment on them, with no approval."""
+    for project in () if caller.admin else ctx.db.find(Project, name=tuple(projects)):
+        if not may_use(caller.handle, project.users):
+            raise Forbidden.at(
+                "issue_label", f"you are not one of the users of {project.name!r}, so you may not set it"
+            )
 
 
 def _columns(spec: ChannelSpec, owner: str) -> dict[str, Any]:

@@ -29,6 +29,8 @@ def take_news(ctx: ActionContext, asked: PullRequestWatch, news: PullRequestNews
             locked.db.delete(PullRequestWatch, channel_id=locked.id, project=asked.project)
             locked.note(f"The pull request of {asked.project} was merged.")
             return
+        if asked.number and not news.number:
+            locked.note(f"Pull request #{asked.number} of {asked.project} was closed without a merge.")
         events = [event for event in news.events if event.key not in asked.seen]
         seen = [*asked.seen, *news.ignored, *(event.key for event in events)]
         locked.db.update(asked, number=news.number, seen=seen, active_at=locked.now if events else asked.active_at)

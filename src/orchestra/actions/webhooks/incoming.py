@@ -24,6 +24,7 @@ from orchestra.core.webhooks.bodies import BodyFile
 from orchestra.queries.access import digest
 from orchestra.queries.automation import named, target_of
 from orchestra.queries.channels.send_preview import opens_threads
+from orchestra.queries.forge_watches import is_followed
 from orchestra.queries.spending.unattended import busy_threads_of, posts_by_turn
 from orchestra.schemas.automation import IncomingSpec, Received
 from orchestra.store.rows import Reader
@@ -90,17 +91,21 @@ def receive(
     body: BodyFile | None = None,
     *,
     matched: bool = True,
+    polled: frozenset[str] = frozenset(),
 ) -> Received:
     """Posts a webhook's text to its channel, with its `body` attached.
 
     Mentions in the text have no effect: it wakes only the agent that the webhook names, and notifies nobody. A post
-    that has not `matched` the webhook's conditions is only for humans to see.
+    that has not `matched` the webhook's conditions is only for humans to see. So is one whose `polled` commit or pull
+    request is followed here, since the poll that it brings forward wakes the agent that published.
     """
     with lock_channel(ctx, webhook_with(ctx.db, secret).channel_id) as locked:
         webhook = webhook_with(locked.db, secret)
         if earlier := earlier_post(locked.db, webhook, text, key, locked.now):
             return earlier
         open_for_message(locked, "system")
+        if matched and polled and webhook.wakes:
+            matched = not is_followed(locked.db, ctx.vault, locked.id, polled, locked.now)
         agent = target_of(locked.db, locked.channel, webhook, webhook.wakes)[0] if webhook.wakes and matched else None
         in_new_thread = bool(agent) and _opens_thread(locked, webhook)
         full_turn_id = _last_of_full_backlog(locked, webhook, agent) if agent and not in_new_thread else None

@@ -17,6 +17,7 @@ from orchestra.core import limits
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.webhooks.bodies import read_post
 from orchestra.core.webhooks.conditions import matches
+from orchestra.core.webhooks.polled_events import polled_subjects
 from orchestra.core.webhooks.signatures import require_signature
 from orchestra.orchestrator.loops.schedules_and_webhooks import is_internal, send
 from orchestra.queries import webhooks
@@ -178,7 +179,8 @@ async def _receive(request: Request, webhook: IncomingWebhook, secret: str) -> R
         ):
             return earlier
         matched = await asyncio.to_thread(matches, current.when, post.data, post.event, wakes=bool(current.wakes))
-        return await actions.do(receive, secret, post.text, key, post.file, matched=matched)
+        polled = polled_subjects(current.when, post.data, post.event)
+        return await actions.do(receive, secret, post.text, key, post.file, matched=matched, polled=polled)
 
 
 def _key(request: Request) -> str | None:

@@ -89,6 +89,11 @@ def listed(names: Sequence[str]) -> str:
     return f"{shown} and {len(names) - 5:,} more" if len(names) > 5 else shown
 
 
+def quoted(text: str) -> str:
+    """Marks every line, so that nobody's words can pass for another person's or for Orchestra's."""
+    return "\n".join(f"> {line}" for line in text.splitlines())
+
+
 def one_line(text: str, chars: int = 200) -> str:
     flat = " ".join(text.split())
     return flat if len(flat) <= chars else flat[: chars - 1] + "…"

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orchestra.core import limits
+from orchestra.core.projects.own_comments import is_own
 from orchestra.core.webhooks.json_paths import as_text, values_at
 
 Value = str | bool | int | float | None
@@ -41,11 +42,24 @@ _NOT_FAILED = {
 def matches(when: Mapping[str, Any], data: object, event: str | None, *, wakes: bool) -> bool:
     """Whether every path leads to one of its allowed values. Of a list in the body, any one item will do.
 
-    With no conditions, a webhook that `wakes` an agent takes all but a forge's ping and CI that has not failed.
+    With no conditions, a webhook that `wakes` an agent takes all but a forge's ping and CI that has not failed. It
+    never takes a comment that Orchestra wrote, or a crew would answer itself.
     """
+    if wakes and event and _is_own_comment(data):
+        return False
     if wakes and not when:
         return not _is_routine(data, event)
     return all(_holds(path, allowed, data, event) for path, allowed in when.items())
+
+
+def has_failed(data: object, event: str | None) -> bool:
+    """Whether it is a forge's event for CI that has failed."""
+    return event == "action_run_failure" or (event in _RESULTS and not _is_routine(data, event))
+
+
+def _is_own_comment(data: object) -> bool:
+    texts = (text for path in ("comment.body", "object_attributes.note") for text in values_at(data, path))
+    return any(isinstance(text, str) and is_own(text) for text in texts)
 
 
 def _is_routine(data: object, event: str | None) -> bool:

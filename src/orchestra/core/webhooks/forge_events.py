@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from orchestra.core.text.counts import counted
+from orchestra.core.text.sizes import quoted
 from orchestra.core.webhooks import forge_layouts
 from orchestra.core.webhooks.json_outline import clipped, outline
 from orchestra.core.webhooks.json_paths import as_text, values_at
@@ -124,7 +125,6 @@ def _field(paths: str, style: str | None, data: object) -> str | None:
 
 
 def _quoted(text: str) -> str:
-    """Marks each line of someone's text, so that none can pass for a line of the summary."""
     lines = [line.rstrip() for line in text[:_QUOTE_CHARS].splitlines() if line.strip()]
     is_cut = len(text) > _QUOTE_CHARS or len(lines) > _QUOTE_LINES
-    return "\n".join(f"> {line}" for line in lines[:_QUOTE_LINES]) + "…" * is_cut
+    return quoted("\n".join(lines[:_QUOTE_LINES])) + "…" * is_cut

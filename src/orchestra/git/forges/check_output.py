@@ -1,10 +1,10 @@
 """Puts a check's annotations and the end of its log into text for an agent."""
 
-import re
 from collections.abc import Callable
 from textwrap import indent
 
 from orchestra.core.text.sizes import one_line
+from orchestra.core.text.terminal import as_last_drawn, without_terminal_codes
 from orchestra.git.forges.feedback import check_item
 from orchestra.git.forges.interface import Check, Forge
 
@@ -13,8 +13,6 @@ ANNOTATIONS = 20
 ANNOTATION_CHARS = 600
 # Jobs of different workflows may share a name.
 NAMESAKES = 3
-
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 def checks_named(checks: list[Check], name: str) -> list[Check]:
@@ -34,7 +32,7 @@ async def check_output(forge: Forge, checks: list[Check], mask: Callable[[str], 
             lines = [f"- {one_line(mask(each), ANNOTATION_CHARS)}" for each in annotations[:ANNOTATIONS]]
             more = [f"[{len(annotations) - ANNOTATIONS:,} more left out.]"] if annotations[ANNOTATIONS:] else []
             parts.append("\n".join(["## Annotations", *lines, *more]))
-        end = _end(mask(_TERMINAL_CODE.sub("", log)), LOG_CHARS // len(shown))
+        end = _end(mask(without_terminal_codes(log)), LOG_CHARS // len(shown))
         parts.append(f"## End of the log\n{indent(end, '    ')}" if end else f"{forge.api.name} has no log of it.")
     if checks[NAMESAKES:]:
         parts.append(f"[{len(checks) - NAMESAKES:,} more checks match.]")
@@ -46,8 +44,8 @@ def _plain(name: str) -> str:
 
 
 def _end(log: str, chars: int) -> str:
-    """Returns the last lines that fit. Of a line that a progress bar rewrote, only the last state is kept."""
-    log = "\n".join(line.rstrip().rpartition("\r")[2] for line in log.split("\n")).strip("\n")
+    """Returns the last lines that fit."""
+    log = as_last_drawn(log).strip("\n")
     if len(log) <= chars:
         return log
     end = log[-chars:]

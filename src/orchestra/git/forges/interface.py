@@ -156,4 +156,8 @@ class Forge(ABC):
         """Returns the last time that a label was put on an issue, or None if the forge does not say."""
 
     @abstractmethod
+    async def issue_comments(self, number: int) -> list[str]:
+        """Returns the texts of an issue's comments."""
+
+    @abstractmethod
     async def comment_on_issue(self, number: int, body: str) -> None: ...

@@ -51,7 +51,8 @@ async def pull_request_news(query: PullRequestQuery) -> PullRequestNews:
                 return await _news(forge, pull, set(query.seen))
     except ForgeFailed as failure:
         return PullRequestNews(fault=f"{failure}.")
-    is_merged = has_merged(pull, query.published)
+    # One that a poll has seen open since the last push has that push, whatever people have added to it.
+    is_merged = pull.state == "merged" if query.number else has_merged(pull, query.published)
     # One that has ended may be an earlier one of the branch, so the next poll looks for the branch's again.
     return PullRequestNews(url=pull.url, is_merged=is_merged)
 
@@ -117,9 +118,19 @@ async def _examined(forge: Forge, issue: Issue, label: str, writers: _Writers) -
 
 
 async def comment_on_issue(comment: IssueComment) -> ForgeAnswer:
+    """Posts a comment unless the issue has it. The server asks again if it crashed, or never got the answer."""
+    body = mark_as_own(comment.text)
     try:
         async with connect(comment.remote) as forge:
-            await forge.comment_on_issue(comment.number, mark_as_own(comment.text))
+            try:
+                posted = await forge.issue_comments(comment.number)
+            except ForgeFailed as failure:
+                # The issue was deleted. Trying for ever would hold up the links of all later ones.
+                if failure.status in (404, 410):
+                    return ForgeAnswer()
+                raise
+            if body.split() not in map(str.split, posted):
+                await forge.comment_on_issue(comment.number, body)
     except ForgeFailed as failure:
         return ForgeAnswer(fault=f"The link could not be posted to issue #{comment.number}: {failure}.")
     return ForgeAnswer()

@@ -21,6 +21,7 @@ from orchestra.queries.merges import published_branch
 from orchestra.store.tables import Channel, Checkout, Installation, LabelledIssue, PullRequestWatch
 
 _TIMEOUT_S = 3 * 60
+_NO_API = "The project needs a forge, and a token for its API. An admin can set both on the project's page."
 
 
 class ForgePolls:
@@ -32,8 +33,7 @@ class ForgePolls:
 
     async def poll(self, watch: ForgeWatch) -> Outcome:
         if (way := await self._read(way_to_forge, self._actions.vault, watch)) is None:
-            fault = "The project has no token for a forge's API." if watch.is_label else ""
-            return Outcome(fault)
+            return Outcome(_NO_API if watch.is_label else "")
         return await (self._issues if watch.is_label else self._pull_request)(watch, *way)
 
     async def _pull_request(self, watch: ForgeWatch, pool: str, remote: Remote) -> Outcome:
@@ -71,16 +71,15 @@ class ForgePolls:
         fault = ""
         if label and await self._read(busy_issue_threads, watch.channel_id) < BUSY_ISSUE_THREADS:
             known = {row.number: row.updated_at for row in await self._read(lambda db: db.find(LabelledIssue, **key))}
-            found = await self._ask(
-                pool, LABELLED_ISSUES, IssuesQuery(remote=remote, label=label, known=known), _TIMEOUT_S
-            )
+            query = IssuesQuery(remote=remote, label=label, known=known)
+            found = await self._ask(pool, LABELLED_ISSUES, query, _TIMEOUT_S)
             for issue in found.issues:
-                where = (watch.channel_id, watch.project, label)
-                fault = await self._actions.do(issues.take_issue, *where, issue, FORGE_NAMES[remote.forge]) or fault
+                taking = self._actions.do(issues.take_issue, watch.channel_id, watch.project, query, issue)
+                fault = await taking or fault
             if (fault := found.fault or fault) and not found.issues:
                 return Outcome(fault, has_failed=True)
         for row in await self._read(lambda db: db.find(LabelledIssue, **key, awaits_link=True)):
-            if refusal := await self._link(row, pool, remote):
+            if row.updated_at and (refusal := await self._link(row, pool, remote)):
                 return Outcome(refusal)
         return Outcome(fault)
 

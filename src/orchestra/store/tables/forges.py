@@ -32,7 +32,8 @@ class LabelledIssue(Table, table=True):
     channel_id: int = big(primary_key=True, foreign_key="channels.id")
     project: str = Field(primary_key=True, foreign_key="projects.name")
     number: int = big(primary_key=True)
-    # The forge's values when it was last examined. Only hosts interpret them.
+    # The forge's values when it was last examined. Only hosts interpret them. `updated_at` is empty once the project's
+    # address has changed, until a poll finds this number there: it may now be another issue's.
     updated_at: str
     labelling: str
     # Null if whoever put the label on may not write to the repository.

@@ -132,6 +132,10 @@ class Gitea(Forge):
                 return Labelling(id=str(event.id), by=models.login_of(event.user))
         return None
 
+    async def issue_comments(self, number: int) -> list[str]:
+        found, _ = await read_pages(self.api, f"{self._root}/issues/{number}/comments", models.Comment)
+        return [each.body or "" for each in found]
+
     async def comment_on_issue(self, number: int, body: str) -> None:
         await self.api.call("POST", f"{self._root}/issues/{number}/comments", models.Comment, {"body": body})
 

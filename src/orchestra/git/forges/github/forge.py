@@ -126,6 +126,10 @@ class GitHub(Forge):
                 return Labelling(id=str(event.id), by=_login(event.actor))
         return None
 
+    async def issue_comments(self, number: int) -> list[str]:
+        found, _ = await self.api.pages(f"{self._root}/issues/{number}/comments", models.Comment, PAGE)
+        return [each.body or "" for each in found]
+
     async def comment_on_issue(self, number: int, body: str) -> None:
         await self.api.call("POST", f"{self._root}/issues/{number}/comments", models.Comment, {"body": body})
 

@@ -123,6 +123,10 @@ class GitLab(Forge):
                 return Labelling(id=str(event.id), by=_username(event.user))
         return None
 
+    async def issue_comments(self, number: int) -> list[str]:
+        found, _ = await self.api.pages(f"{self._root}/issues/{number}/notes", models.Note, _PAGE)
+        return [each.body for each in found]
+
     async def comment_on_issue(self, number: int, body: str) -> None:
         await self._add_note(f"/issues/{number}", body)
 
