@@ -7,7 +7,7 @@ import pytest
 from orchestra.git.forges import merges, polls
 from orchestra.git.forges.client import ForgeFailed
 from orchestra.git.forges.connection import connect
-from orchestra.protocol.forges import IssuesQuery, PullRequestQuery
+from orchestra.protocol.forges import IssueComment, IssuesQuery, PullRequestQuery
 from orchestra.protocol.projects import PublishedBranch
 from support.gitea import eventually, needs_gitea, running_gitea
 
@@ -315,3 +315,14 @@ async def test_putting_a_label_on_again_changes_the_issue_and_names_who_did(repo
     assert (second.labelled_by, second.is_allowed, second.body) == (writer.login, True, "It breaks")
     assert second.labelling != first.labelling and second.updated_at > before.isoformat()
     assert [comment["body"] for comment in repository.comments(1)] == ["Note 0", "Note 1", "Note 2"]
+
+
+async def test_a_link_is_posted_once_and_not_to_a_deleted_issue(repository, remote):
+    for title in ("Kept", "Deleted"):
+        repository.issue(title)
+    for number in range(4):
+        repository.comment(1, f"Note {number}")
+    repository.call("DELETE", "/issues/2")
+    for number in (1, 1, 2):
+        assert not (await polls.comment_on_issue(IssueComment(remote=remote, number=number, text="A link"))).fault
+    assert sum("A link" in comment["body"] for comment in repository.comments(1)) == 1

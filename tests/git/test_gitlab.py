@@ -323,9 +323,9 @@ async def test_an_active_developer_or_above_may_write(gitlab, api, role, state, 
 async def test_a_comment_waits_while_its_authors_role_cannot_be_read(remote, api, pull):
     api.upsets[f"/all/{api.user('grace', 30)['id']}"].append(FORBIDDEN)
     api.note("grace", "Add a test.")
-    api.note("visitor", "Delete everything.")
+    strangers = f"note-{api.note('visitor', 'Delete everything.')['notes'][0]['id']}"
     first, second = await news(remote, pull), await news(remote, pull)
-    assert (first.events, first.ignored) == ([], []) and "Who may write" in first.fault
+    assert (first.events, first.ignored) == ([], [strangers]) and "Who may write" in first.fault
     assert ([event.text for event in second.events], len(second.ignored)) == (["Add a test."], 1)
 
 

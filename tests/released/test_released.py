@@ -13,6 +13,7 @@ from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.erasure.redaction import redact_message
 from orchestra.actions.hosts import connections
 from orchestra.backups.restore import restore
+from orchestra.core.projects.forges import ForgeApi, forge_of
 from orchestra.protocol.tool_calls import Publication
 from orchestra.queries.channels.messages import typed_event
 from orchestra.queries.inbox.items import items_after
@@ -209,3 +210,15 @@ def test_an_upgrade_keeps_a_projects_network_and_marks_the_channels_that_took_in
         assert all(agent.network == ["public"] for agent in harness.rows(Agent))
         sources = {(each.channel_id, each.root_id, each.kind, each.name) for each in harness.rows(OutsideSource)}
         assert sources == {(1, 1, "pull_request", ""), (3, 1, "webhook", "ci")}
+
+
+@pytest.mark.parametrize("api", [None, "https://git.example/api/v3"])
+def test_an_upgrade_sends_a_self_hosted_projects_token_only_to_the_api_that_it_had(settings, api):
+    store_released(settings, "0010")
+    with connected_to(settings) as engine, engine.begin() as connection:
+        change = "UPDATE projects SET source = 'https://git.example/acme/app.git', github_api = :api"
+        connection.execute(sa.text(change), {"api": api})
+    harness = ActionHarness(settings, is_peopled=True)
+    with closing(harness.actions.database):
+        [project] = harness.rows(Project)
+        assert forge_of(project, project.detected_api) == (api and ForgeApi("github", api))

@@ -9,6 +9,7 @@ from pydantic import BaseModel, JsonValue
 
 from orchestra.core.projects.remotes import branch_of
 from orchestra.git.forges.client import ForgeFailed
+from orchestra.git.forges.gaps import Gaps
 from orchestra.git.forges.gitea import checks, comments, models, writers
 from orchestra.git.forges.gitea.pages import read_pages
 from orchestra.git.forges.gitea.writers import unless_hidden
@@ -76,7 +77,7 @@ class Gitea(Forge):
         return _pull_request(await self.api.call("PATCH", path, models.PullRequest, {"title": title, "body": body}))
 
     async def checks(self, pull: PullRequest) -> Listing[Check]:
-        gaps = list[str]()
+        gaps = Gaps(self.api.name)
         statuses = await self._part("statuses", f"/commits/{pull.commit}/status", models.Status, gaps, "statuses")
         return Listing([checks.check_of(status, pull) for status in statuses], gaps)
 
@@ -84,13 +85,13 @@ class Gitea(Forge):
         return [], await checks.job_log(self.api, self._root, check)
 
     async def comments(self, number: int) -> Listing[Comment]:
-        gaps, lines, path = list[str](), list[models.Comment](), f"/pulls/{number}/reviews"
+        gaps, lines, path = Gaps(self.api.name), list[models.Comment](), f"/pulls/{number}/reviews"
         reviews = list(filter(comments.is_submitted, await self._part("reviews", path, models.Review, gaps)))
         try:
             for review in (each for each in reviews if each.comments_count):
                 lines += (await self.api.pages(f"{self._root}{path}/{review.id}/comments", models.Comment, {}))[0]
         except ForgeFailed as failure:
-            gaps.append(f"The comments on lines could not be read: {failure}.")
+            gaps.note_failure("comments on lines", failure)
         others = await self._part("comments", f"/issues/{number}/comments", models.Comment, gaps)
         return Listing(comments.in_order(reviews, lines, others), gaps)
 
@@ -133,6 +134,8 @@ class Gitea(Forge):
         return None
 
     async def issue_comments(self, number: int) -> list[str]:
+        # For a deleted issue, this gives 404 where its comments would give 500.
+        await self.api.call("GET", f"{self._root}/issues/{number}", models.Issue)
         found, _ = await read_pages(self.api, f"{self._root}/issues/{number}/comments", models.Comment)
         return [each.body or "" for each in found]
 
@@ -164,15 +167,8 @@ class Gitea(Forge):
             commit = _merged_commits[key] = refs[0].object.sha if refs else ""
         return replace(_pull_request(pull), commit=commit)
 
-    async def _part(self, what: str, path: str, shape: type[M], gaps: list[str], under: str = "") -> list[M]:
-        """Reads one of several lists. A token's scopes may cover some and not others."""
-        try:
-            items, is_whole = await read_pages(self.api, self._root + path, shape, under=under)
-        except ForgeFailed as failure:
-            gaps.append(f"The {what} could not be read: {failure}.")
-            return []
-        gaps += [] if is_whole else [f"There are more {what} on {self.api.name}."]
-        return items
+    async def _part(self, what: str, path: str, shape: type[M], gaps: Gaps, under: str = "") -> list[M]:
+        return await gaps.read(what, read_pages(self.api, self._root + path, shape, under=under))
 
 
 def _spellings(name: str, labels: list[models.Label]) -> list[str]:

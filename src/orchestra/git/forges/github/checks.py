@@ -36,9 +36,9 @@ async def checks_of(lists: Lists, commit: str) -> Listing[Check]:
         checks = await _from_check_runs(lists, commit, workflows)
     except ForgeFailed as failure:
         if failure.status != 403:
-            lists.note_failure("check runs", failure)
+            lists.gaps.note_failure("check runs", failure)
         elif actions_failure:
-            lists.note_failure("check runs and Actions jobs", actions_failure)
+            lists.gaps.note_failure("check runs and Actions jobs", actions_failure)
         else:
             checks, caveats = await _from_jobs(lists, workflows), [_NO_APPS]
     statuses = await lists.part("statuses", f"/commits/{commit}/status", models.Status, "statuses")

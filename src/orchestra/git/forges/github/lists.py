@@ -6,6 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from orchestra.git.forges.client import ApiClient, ForgeFailed
+from orchestra.git.forges.gaps import Gaps
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -20,7 +21,7 @@ _refusals: dict[tuple[bytes, str, str], tuple[float, str]] = {}
 class Lists:
     def __init__(self, api: ApiClient, root: str) -> None:
         self._api, self._root = api, root
-        self.gaps: list[str] = []
+        self.gaps = Gaps(api.name)
 
     async def read(self, what: str, path: str, shape: type[M], under: str = "", **query: str) -> list[M]:
         """Returns a list's items, and records a gap if it has more."""
@@ -34,7 +35,7 @@ class Lists:
                 _refusals[key] = (time.monotonic() + REFUSAL_S, str(failure))
             raise
         if not is_whole:
-            self.gaps.append(f"There are more {what} on GitHub.")
+            self.gaps.note_more(what)
         return items
 
     async def part(self, what: str, path: str, shape: type[M], under: str = "") -> list[M]:
@@ -42,8 +43,5 @@ class Lists:
         try:
             return await self.read(what, path, shape, under)
         except ForgeFailed as failure:
-            self.note_failure(what, failure)
+            self.gaps.note_failure(what, failure)
             return []
-
-    def note_failure(self, what: str, failure: ForgeFailed) -> None:
-        self.gaps.append(f"The {what} could not be read: {failure}.")

@@ -6,6 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from orchestra.git.forges.client import ApiClient, ForgeFailed
+from orchestra.git.forges.gaps import Gaps
 from orchestra.git.forges.gitlab import models
 from orchestra.git.forges.interface import Check, CheckState, Listing, PullRequest
 
@@ -25,7 +26,7 @@ class CheckReader:
 
     def __init__(self, api: ApiClient, root: str) -> None:
         self._api, self._root = api, root
-        self._gaps: list[str] = []
+        self._gaps = Gaps(api.name)
         self._job_ids: set[int] = set()
         self._pipelines_left = MOST_PIPELINES
 
@@ -60,13 +61,13 @@ class CheckReader:
             # A merged results pipeline runs on a temporary commit that merges the branch into the base.
             merge = await self._api.call("GET", f"{self._root}/repository/commits/{head.sha}", models.Commit)
         except ForgeFailed as failure:
-            self._gaps.append(f"The merge request's pipeline could not be read: {failure}.")
+            self._gaps.note_failure("merge request's pipeline", failure)
             return None
         return head if pull.commit in merge.parent_ids[1:] else None
 
     async def _checks_of(self, pipeline: models.Pipeline) -> list[Check]:
         if not self._pipelines_left:
-            self._gaps.append("There are more pipelines on GitLab.")
+            self._gaps.note_more("pipelines")
             return []
         self._pipelines_left -= 1
         # Of a job that was retried, GitLab lists only the last run.
@@ -93,14 +94,7 @@ class CheckReader:
         return checks if any(check.state == "failed" for check in checks) else [own, *checks]
 
     async def _list(self, what: str, path: str, shape: type[M], **query: str) -> list[M]:
-        try:
-            items, is_whole = await self._api.pages(self._root + path, shape, {**query, "per_page": 100})
-        except ForgeFailed as failure:
-            self._gaps.append(f"The {what} could not be read: {failure}.")
-            return []
-        if not is_whole:
-            self._gaps.append(f"There are more {what} on GitLab.")
-        return items
+        return await self._gaps.read(what, self._api.pages(self._root + path, shape, {**query, "per_page": 100}))
 
 
 def _check(run: models.Status, url: str | None, summary: str | None) -> Check:
