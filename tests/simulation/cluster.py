@@ -2,13 +2,19 @@
 
 import asyncio
 import contextvars
+from collections import Counter
 from contextlib import asynccontextmanager
 from itertools import count
 
 from orchestra.core.errors import Unavailable
+from orchestra.live.notifier import DIRECTORY, Notifier
 from orchestra.store.nodes import EVERYONE, channel_of
-from orchestra.store.postgres_presence import NodeList
+from orchestra.store.postgres_presence import SILENT_AFTER_S, NodeList
 from simulation.loop import current_process
+
+# How long a node may take to hear of a commit: to find the other silent, and one more heartbeat. A change to the
+# directory needs only to be carried.
+_HEARD_WITHIN_S, _DIRECTORY_WITHIN_S = 3.5, 0.2
 
 
 class Cluster:
@@ -21,6 +27,33 @@ class Cluster:
         self.link_numbers = count(1)
         # Those of the transaction that is open.
         self.uncommitted = []
+        self.commits = Counter()
+        # For each node's process and notification that it has yet to hear, the timer that reports it.
+        self.unheard = {}
+
+    def committed(self, process, notifications):
+        """Sends what the commit itself held, and begins to wait for the other nodes to hear of it."""
+        self.commits[process] += 1
+        self.notify(self.uncommitted)
+        for session in self.sessions.values():
+            for each in notifications if session.process is not process else ():
+                if (key := (session.process, each)) not in self.unheard:
+                    seconds = _DIRECTORY_WITHIN_S if each.topic == DIRECTORY else _HEARD_WITHIN_S
+                    late = (self._report, session, each, self.loop.now, seconds)
+                    self.unheard[key] = self.loop.call_later(seconds, *late, context=contextvars.Context())
+
+    def heard(self, process, notification):
+        """A notification without a detail stands for all of its topic, and None for every topic."""
+        for key in [key for key in self.unheard if key[0] is process]:
+            if notification is None or notification[:2] in (key[1][:2], (key[1].topic, None)):
+                self.unheard.pop(key).cancel()
+
+    def silences(self):
+        living = {node: process for node, process in self.dropped.items() if process.is_alive}
+        living |= {node: session.process for node, session in self.sessions.items()}
+        since = self.loop.now - SILENT_AFTER_S
+        speaking = {node for node, session in self.sessions.items() if session.spoke_at > since}
+        return {node: "" if node in speaking else str(self.commits[process]) for node, process in living.items()}
 
     def notify(self, notices):
         for session in self.sessions.values():
@@ -30,13 +63,36 @@ class Cluster:
         for session in [each for each in self.sessions.values() if each.process is process]:
             session.end()
 
+    def _report(self, session, notification, committed_at, seconds):
+        process = session.process
+        del self.unheard[process, notification]
+        if not session.lost.is_set() and process.backlog is None and process.thawed_at < committed_at:
+            process.world.judge.tell("unheard", process, notification, seconds)
+
+
+class WatchedNotifier(Notifier):
+    """Tells the cluster what a node has heard."""
+
+    def __init__(self, process):
+        super().__init__()
+        self._process, self._cluster = process, process.world.cluster
+
+    def notify(self, notifications):
+        super().notify(notifications := list(notifications))
+        for notification in notifications:
+            self._cluster.heard(self._process, notification)
+
+    def notify_all(self):
+        super().notify_all()
+        self._cluster.heard(self._process, None)
+
 
 class Presence:
     def __init__(self, node, timeout_s, hear):
         self.node, self.process, self.lost = node, current_process(), asyncio.Event()
         self._cluster = cluster = self.process.world.cluster
         self._timeout_s, self._hear = timeout_s, hear
-        self._last_arrival = 0
+        self._last_arrival, self.spoke_at = 0, cluster.loop.now
         self._expiry = cluster.loop.call_later(timeout_s, self.end, context=contextvars.Context())
         cluster.sessions[node] = self
 
@@ -55,8 +111,9 @@ class Presence:
         self._expiry.cancel()
         self._expiry = cluster.loop.call_later(self._timeout_s, self.end, context=contextvars.Context())
         cluster.leader = cluster.leader or self
-        stuck = {node for node, process in cluster.dropped.items() if process.is_alive} - cluster.sessions.keys()
-        return await self._answer(NodeList(cluster.leader is self, frozenset(cluster.sessions), frozenset(stuck)))
+        present, silences = frozenset(cluster.sessions), cluster.silences()
+        del silences[self.node]
+        return await self._answer(NodeList(cluster.leader is self, present, frozenset(silences) - present, silences))
 
     async def send(self, notices):
         self._require_session()
@@ -87,6 +144,7 @@ class Presence:
     def _require_session(self):
         if self.lost.is_set():
             raise Unavailable("the session was ended")
+        self.spoke_at = self._cluster.loop.now
 
     async def _answer(self, answer):
         await asyncio.sleep(self._cluster.chance.about(0.002))

@@ -12,6 +12,7 @@ from simulation.invariants.edits import EditsArriveOnce
 from simulation.invariants.files import FilesArriveOnce
 from simulation.invariants.generations import RetiredIsSilent
 from simulation.invariants.messages import MessagesLast
+from simulation.invariants.notices import NoticesArrive
 from simulation.invariants.places import PlacesAreWaitedFor
 from simulation.invariants.promise import Broken
 from simulation.invariants.reading import ReadersAreChecked
@@ -31,7 +32,7 @@ class Judge:
         first = (RetiredIsSilent(*parts), StopsHold(*parts), MessagesLast(*parts), TurnsEnd(*parts))
         limits = (PlacesAreWaitedFor(*parts), ChainsStop(*parts), UnattendedWorkStops(*parts))
         about_turns = (self.results, AskersAreTold(*parts), EditsArriveOnce(*parts), FilesArriveOnce(*parts))
-        self._invariants = (*first, *about_turns, *limits, self._readers)
+        self._invariants = (*first, *about_turns, *limits, self._readers, NoticesArrive(*parts))
         self.commits = 0
 
     def tell(self, what, *args):

@@ -18,6 +18,7 @@ class Process:
         self.is_alive = True
         # What has come due while it is frozen.
         self.backlog = None
+        self.thawed_at = -1
 
     def context(self):
         context = contextvars.Context()
@@ -34,6 +35,7 @@ class Process:
 
     def thaw(self):
         if self.is_alive and self.backlog is not None:
+            self.thawed_at = self._loop.now
             self._loop.release(self)
 
     def kill(self):

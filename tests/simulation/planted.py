@@ -38,6 +38,15 @@ PLANTS = {
     "start-beside-an-idle-agent": Plant(2, "core.coding_places:assign_places", "ahead < free", "ahead < unused"),
     "send-one-more-request": Plant(2, "queries.provider_queues:must_wait", "ahead >=", "ahead >"),
     "fall-back-after-a-stop": Plant(2, "actions.turns.host_reports:_end", "reported.go_on and ", ""),
+    "trust-a-silent-node": Plant(
+        2, "orchestrator.cluster.postgres_node:PostgresNode._take_part", " or nodes.silences != self._silences", ""
+    ),
+    "trust-a-node-that-was-away": Plant(
+        2, "orchestrator.cluster.postgres_node:PostgresNode._welcome", "node != self.id", "False"
+    ),
+    "announce-the-directory-later": Plant(
+        2, "actions.context:Actions._may_relay_later", " and Notification(DIRECTORY) not in ctx.notifications", ""
+    ),
     "leave-jobs-out-of-a-stop": Plant(3, "actions.turns.cancel_work:unfinished_work", "running(locked)", "[]"),
     "leave-steering-out-of-a-stop": Plant(
         3, "actions.turns.cancel_work:unfinished_work", "midturn_inputs.deferred_inputs(locked)", "[]"

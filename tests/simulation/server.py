@@ -17,6 +17,7 @@ from orchestra.orchestrator.loops.erasure import keep_erasing
 from orchestra.orchestrator.loops.timeouts import TimeoutWatcher
 from orchestra.protocol.rpc import LinkClosed
 from orchestra.store import nodes
+from simulation.cluster import WatchedNotifier
 from simulation.loop import Process
 from simulation.record import Commit
 from simulation.storage import Database, Injected
@@ -38,6 +39,7 @@ class _WatchedActions(Actions):
             commit = self.server.running = Commit(action.__name__, args, kwargs)
             written = store.rows_written()
             commit.result = action(ctx, *args, **kwargs)
+            self.server.notifications = ctx.notifications
             commit.has_written = store.rows_written() != written
             return commit.result
 
@@ -50,12 +52,13 @@ class Server:
     def __init__(self, world, place):
         self._world, self._place, self.store = world, place, world.store
         self.process = Process(world, f"n{place + 1}")
-        self.running = None
+        self.running, self.notifications = None, set()
         self.is_listening = False
         self._requests = []
-        database = Database(self.process, lambda: world.judge.committed(self.running, self.actions.drafts), self.crash)
+        database = Database(self.process, self._committed, self.crash)
         node_id = nodes.new_id() if world.is_clustered else 0
-        self.actions = _WatchedActions(database, **world.installed, clock=world.clock, node_id=node_id, server=self)
+        given = world.installed | {"clock": world.clock, "notifier": WatchedNotifier(self.process)}
+        self.actions = _WatchedActions(database, **given, node_id=node_id, server=self)
         self._node = PostgresNode(self.actions, HOST_TIMEOUT_S) if world.is_clustered else Node()
         self._host_registry = HostRegistry(self.actions, HOST_TIMEOUT_S, self._node)
         self.process.start(self._run()).add_done_callback(self._ended)
@@ -75,7 +78,7 @@ class Server:
             raise ConnectionError
         return handling.result()
 
-    def crash(self):
+    def crash(self, down_s=0):
         if not self.process.is_alive:
             return
         self.process.kill()
@@ -84,7 +87,12 @@ class Server:
             reset.set_result(None)
         world = self._world
         world.cluster.end_sessions_of(self.process)
-        world.loop.call_later(world.chance.about(0.6), world.start_server, self._place, context=contextvars.Context())
+        down_s += world.chance.about(0.6)
+        world.loop.call_later(down_s, world.start_server, self._place, context=contextvars.Context())
+
+    def _committed(self):
+        self._world.cluster.committed(self.process, self.notifications)
+        self._world.judge.committed(self.running, self.actions.drafts)
 
     async def _run(self):
         try:

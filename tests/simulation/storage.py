@@ -6,12 +6,15 @@ So the next history starts from a rollback, with no file to copy and nothing to 
 import asyncio
 from concurrent.futures import Future
 from contextlib import contextmanager
+from contextvars import Context
 
 import sqlalchemy as sa
 
 from orchestra.core.errors import Refusal
 from orchestra.store.rows import Reader, Transaction
 
+# Longer than the other nodes may take to hear of a commit, so that they cannot rely on this one's return.
+_AWAY_S = 4
 _WRITTEN = "SELECT sum(n_tup_ins + n_tup_upd + n_tup_del) FROM pg_stat_xact_user_tables"
 _SEQUENCES = "SELECT sequencename, last_value FROM pg_sequences"
 
@@ -107,11 +110,22 @@ class Database:
         except (Refusal, Injected) as error:
             future.set_exception(error)
             return
-        self._cluster.notify(self._cluster.uncommitted)
         self._committed()
         if chance.strikes("the server is killed as it commits"):
             self._crash()
-        elif chance.strikes("a commit's answer is lost"):
+            return
+        if not (self._keeps_order or self._cluster.uncommitted):
+            self._upset_before_the_notice()
+        if chance.strikes("a commit's answer is lost"):
             self._loop.call_later(chance.about(0.002), future.set_exception, Injected())
         else:
             self._loop.call_later(chance.about(0.002), future.set_result, result)
+
+    def _upset_before_the_notice(self):
+        if self._chance.strikes("a node is killed before its notice, and stays down"):
+            self._crash(_AWAY_S)
+        elif self._chance.strikes("a node freezes before its notice"):
+            self._process.freeze()
+            self._loop.call_later(self._chance.uniform(0, 2 * _AWAY_S), self._process.thaw, context=Context())
+        elif self._chance.strikes("a node loses the database before its notice"):
+            self._cluster.end_sessions_of(self._process)

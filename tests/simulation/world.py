@@ -104,7 +104,7 @@ class World:
 
     async def _settle(self):
         deadline = self.loop.now + _SETTLING_S
-        while not self.record.is_at_rest():
+        while self.cluster.unheard or not self.record.is_at_rest():
             if self.loop.now > deadline:
                 self.judge.tell("stuck")
                 raise TimeoutError(f"there is still work {_SETTLING_S} s after the last fault")

@@ -35,8 +35,8 @@ async def test_a_node_joins_with_a_password_in_either_part_of_the_address(postgr
             Presence.open(other, 2, 0, TIMEOUT_S, print) as second,
         ):
             assert [await first.beat(), await second.beat()] == [
-                NodeList(True, {1, 2}, set()),
-                NodeList(False, {1, 2}, set()),
+                NodeList(True, {1, 2}, set(), {2: ""}),
+                NodeList(False, {1, 2}, set(), {1: ""}),
             ]
 
 

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Concatenate, ParamSpec, TypeVar
 
 from orchestra.actions.admin_reads import AdminReadRecorder
+from orchestra.live.commit_outbox import CommitOutbox
 from orchestra.live.drafts import Drafts
 from orchestra.live.metrics import Metrics, MetricUpdate
 from orchestra.live.notifier import DIRECTORY, Notification, Notifier
@@ -25,7 +26,8 @@ from orchestra.text.preambles import Preambles
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_IN_DOUBT_S = 2.0
+# When a commit whose outcome is unknown is announced again.
+_IN_DOUBT_S = (2.0, 10.0, 60.0)
 
 
 def _now() -> datetime:
@@ -94,6 +96,7 @@ class Actions:
     clock: Callable[[], datetime] = _now
     # This node's id on PostgreSQL, where each commit's notifications also go to the other nodes. Zero on SQLite.
     node_id: int = 0
+    outbox: CommitOutbox = field(default_factory=CommitOutbox)
 
     @classmethod
     def open(cls, settings: Settings) -> "Actions":
@@ -117,27 +120,36 @@ class Actions:
         loop, began = asyncio.get_running_loop(), time.perf_counter()
         answer: asyncio.Future[R] = loop.create_future()
         meant: set[Notification] = set()
+        must_relay = False
 
         def change(db: Transaction) -> tuple[R, ActionContext, list[Notification]]:
+            nonlocal must_relay
             ctx = self._new_context(db)
             result = action(ctx, *args, **kwargs)
             meant.update(ctx.notifications)
-            if self.node_id:
-                nodes.relay(db, self.node_id, [(each.topic, each.detail) for each in ctx.notifications])
+            must_relay = self._may_relay_later(ctx)
+            if self.node_id and not must_relay:
+                nodes.relay(db, self.node_id, ctx.notifications)
             return result, ctx, [self.notifier.with_read_ahead(db, notification) for notification in ctx.notifications]
+
+        def notify(notifications: Iterable[Notification]) -> None:
+            self.notifier.notify(notifications)
+            if must_relay:
+                self.outbox.add(meant)
 
         def announce(done: Future[tuple[R, ActionContext, list[Notification]]]) -> None:
             if error := done.exception():
                 # If the connection broke, the commit may have succeeded or be about to. So notify now and again
-                # shortly: a needless notification costs only a read.
+                # later: a needless notification costs only a read.
                 if meant:
-                    self.notifier.notify(meant)
-                    loop.call_later(_IN_DOUBT_S, self.notifier.notify, meant)
+                    notify(meant)
+                    for delay_s in _IN_DOUBT_S:
+                        loop.call_later(delay_s, notify, meant)
                 if not answer.cancelled():
                     answer.set_exception(error)
                 return
             result, ctx, notifications = done.result()
-            self.notifier.notify(notifications)
+            notify(notifications)
             self.metrics.committed(time.perf_counter() - began, ctx.metric_updates)
             if not answer.cancelled():
                 answer.set_result(result)
@@ -154,18 +166,27 @@ class Actions:
     ) -> R:
         """Runs an action from outside the server, such as from the command line, and blocks until it is committed.
 
-        A running server notices the commit at its next tick.
+        On PostgreSQL the commit itself notifies every node. On SQLite a running server notices it at its next tick.
         """
 
         def change(db: Transaction) -> R:
             ctx = self._new_context(db)
             installation = ctx.lock_directory()
             db.update(installation, outside_writes=installation.outside_writes + 1)
+            result = action(ctx, *args, **kwargs)
             if self.node_id:
-                nodes.relay(db, 0, [])
-            return action(ctx, *args, **kwargs)
+                nodes.relay(db, 0, ctx.notifications)
+            return result
 
         return self.database.write(change).result()
+
+    def _may_relay_later(self, ctx: ActionContext) -> bool:
+        """Returns whether the other nodes may hear of a commit after it, and not from a NOTIFY inside it.
+
+        PostgreSQL commits transactions that hold a NOTIFY one at a time. Changes to the directory are serial anyway,
+        and must not be late, or another node would honour a revoked token or leave a new secret unmasked meanwhile.
+        """
+        return self.outbox.is_open and Notification(DIRECTORY) not in ctx.notifications
 
     def _new_context(self, db: Transaction) -> ActionContext:
         return ActionContext(db, self.clock(), self.vault, self.preambles, self.drafts, self.card_life)

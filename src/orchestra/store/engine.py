@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from orchestra.bundled import MIGRATIONS
 from orchestra.core.errors import Invalid, Unavailable
+from orchestra.store.poolers import require_session_pooling
 from orchestra.store.prepared import command
 from orchestra.store.sqlite_files import DATABASE_FILE as DATABASE_FILE
 from orchestra.store.sqlite_files import DURABLE, copy_before_upgrade
@@ -60,7 +61,10 @@ def open_data(data: Path, url: str | None, *, copy_first: bool = True, is_alone:
 def connect(data: Path, url: str | None) -> sa.Engine:
     """Returns an engine for the database, without checking or upgrading its schema."""
     with _using(data):
-        return _postgres(url) if url else _sqlite(data / DATABASE_FILE)
+        engine = _postgres(url) if url else _sqlite(data / DATABASE_FILE)
+    if url:
+        require_session_pooling(engine.url, driver_parameters(engine))
+    return engine
 
 
 @contextmanager

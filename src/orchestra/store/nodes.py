@@ -55,10 +55,10 @@ SESSION_TIMEOUTS = (
 )
 
 
-def held_locks_sql(locks: int) -> str:
-    """Returns SQL that selects the keys of the advisory locks that are held in one class."""
+def held_locks_sql(locks: int, column: str = "objid::bigint") -> str:
+    """Returns SQL that selects the keys, or another column, of the advisory locks that are held in one class."""
     return (
-        f"SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = {locks} AND objsubid = 2 "
+        f"SELECT {column} FROM pg_locks WHERE locktype = 'advisory' AND classid = {locks} AND objsubid = 2 "
         "AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
     )
 
@@ -144,9 +144,14 @@ def notify_everyone(db: Transaction, payloads: Iterable[str]) -> None:
         _notify(db.connection.dialect).run(cursor, [payload])
 
 
-def relay(db: Transaction, node: int, notifications: list[tuple[str, int | None]]) -> None:
-    """Passes a commit's notifications to the other nodes. Even an empty list tells their idle loops to look again."""
-    notify_everyone(db, split_into_chunks(node, json.dumps(notifications)))
+def relay(db: Transaction, node: int, notifications: Iterable[tuple[str, int | None, object]]) -> None:
+    """Passes a commit's notifications to the other nodes, as part of that commit."""
+    notify_everyone(db, notice_of(node, notifications))
+
+
+def notice_of(node: int, notifications: Iterable[tuple[str, int | None, object]]) -> list[str]:
+    """Returns the payloads that announce commits. Even with no notifications, they tell idle loops to look again."""
+    return split_into_chunks(node, json.dumps([(topic, detail) for topic, detail, _ in notifications]))
 
 
 def _admit(connection: sa.Connection, mark: int) -> None:

@@ -6,7 +6,7 @@ Import this module only when the database is PostgreSQL, because it needs the `p
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,18 +15,37 @@ import psycopg
 import sqlalchemy as sa
 
 from orchestra.core.errors import Unavailable
-from orchestra.store import nodes
+from orchestra.store import nodes, poolers
 from orchestra.store.engine import SERVER_LOCK, driver_parameters
 from orchestra.store.nodes import NODE_LOCKS, SESSION_PREFIX, channel_of, held_locks_sql
 
 _Connection = psycopg.AsyncConnection[Any]
 
+# A node is silent once it has sent neither a heartbeat nor a notice for this long.
+SILENT_AFTER_S = 2
+
 _SESSIONS = "pg_stat_activity WHERE datname = current_database()"
+# Selects `NodeList.silences`. PostgreSQL sets a session's `state_change` after each commit, and removes its row only
+# after its last. If the time is hidden, as it is without `track_activities`, a node counts as silent and busy.
+_SILENCES = f"""
+    SELECT json_object_agg(node, silence) FROM (
+        SELECT
+            substring(application_name FROM '[0-9]+$') AS node,
+            CASE
+                WHEN bool_or(
+                    pid IN ({held_locks_sql(NODE_LOCKS, "pid")})
+                    AND state_change > now() - interval '{SILENT_AFTER_S} seconds'
+                ) THEN ''
+                ELSE count(*) || ' ' || max(coalesce(state_change, now()))
+            END AS silence
+        FROM {_SESSIONS} AND application_name ~ '^{SESSION_PREFIX}[0-9]+$' GROUP BY node
+    ) AS each
+"""
 _BEAT = f"""
     SELECT
         CASE WHEN %(leads)s THEN true ELSE pg_try_advisory_lock({nodes.TIMERS_LOCK}) END,
         ARRAY({held_locks_sql(NODE_LOCKS)}),
-        ARRAY(SELECT DISTINCT substring(application_name FROM '^{SESSION_PREFIX}([0-9]+)$') FROM {_SESSIONS}),
+        ({_SILENCES}),
         pg_notify(%(channel)s, '')
 """
 # Ends the sessions of stuck nodes. It spares a node that is only reconnecting, whose transactions are short and which
@@ -45,6 +64,9 @@ class NodeList:
     # The nodes that have lost their lock but still have sessions, which means that they are frozen or cut off, not
     # dead.
     stuck: frozenset[int]
+    # Has every other node that has sessions. The text is empty unless the node is silent, and then it changes whenever
+    # one of those sessions commits or ends. So while this stays the same, every commit is followed by its notice.
+    silences: Mapping[int, str]
 
 
 class Presence:
@@ -79,6 +101,7 @@ class Presence:
                     stack.push_async_callback(connection.close)
                 presence = cls(connections[0], connections[1], node, timeout_s)
                 stack.callback(lambda: presence._watchdog.cancel())
+                await presence._require_own_sessions(engine.url)
                 await presence._join(key_mark)
                 # Watch a duplicate of the descriptor. libpq closes its own when the connection breaks, and another
                 # socket may get that number at once.
@@ -96,9 +119,10 @@ class Presence:
         """
         leads, present, named, _ = await self._ask(_BEAT, {"leads": self._leads, "channel": channel_of(self._node)})
         self._leads = leads
-        if stuck := frozenset(int(node) for node in named if node).difference(present):
+        silences = {int(node): silence for node, silence in (named or {}).items() if int(node) != self._node}
+        if stuck := frozenset(silences).difference(present):
             await self._ask(_FENCE, [[f"{SESSION_PREFIX}{node}" for node in stuck]])
-        return NodeList(leads, frozenset(present), stuck)
+        return NodeList(leads, frozenset(present), stuck, silences)
 
     async def send(self, notices: Sequence[tuple[str, str]]) -> None:
         """Sends (channel, payload) notifications in one transaction, so that they arrive together and in order."""
@@ -108,6 +132,12 @@ class Presence:
         """Returns a number that is higher than any that this method has returned before, on any node."""
         [number] = await self._ask("SELECT txid_current()")
         return int(number)
+
+    async def _require_own_sessions(self, url: sa.URL) -> None:
+        """Repeats the check that the server made at its start, since a pooler's mode can be changed while it runs."""
+        asked = [(self._sender, self._listener)[turn] for turn in poolers.TURNS]
+        sessions = [await (await each.execute(poolers.SESSION_SQL, prepare=False)).fetchone() for each in asked]
+        poolers.require_own_sessions(url, sessions)
 
     async def _join(self, key_mark: int) -> None:
         # Listen before taking the locks, so that nothing is missed that other nodes send once they see this one.

@@ -47,6 +47,9 @@ class Invariant:
     def job_ran(self, run):
         pass
 
+    def unheard(self, process, notification, seconds):
+        """A node that was well all that time has told its listeners nothing of another's commit."""
+
     def stuck(self):
         """The faults ended long ago, and there is still work."""
 

@@ -1,13 +1,17 @@
 """Runs one of several nodes, using PostgreSQL for presence, leader election and messages between them.
 
-Notifications are sent unencrypted in the commit that caused them, since they hold only ids. All other messages are
-encrypted with the secret key, since any user of the database may listen, and its log may hold statements.
+Notifications are sent unencrypted, since they hold only ids. All other messages are encrypted with the secret key,
+since any user of the database may listen, and its log may hold statements.
+
+Most notifications follow their commits, many in one notice, so a node can die or freeze with a notice unsent. The
+others cannot tell what it held. They have every listener read on from its cursor whenever a node has gone, fallen
+silent, written while silent or joined again.
 """
 
 import asyncio
 import json
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -24,6 +28,8 @@ log = logging.getLogger(__name__)
 
 _BEAT_S = 1.0
 _RETRY_S = 0.25
+# The pause after a notice of commits, in which the next commits are collected.
+_REST_S = 0.01
 # A frozen node keeps its locks for the host timeout, clamped to this range.
 _MIN_TIMEOUT_S, _MAX_TIMEOUT_S = 3.0, 10.0
 
@@ -42,7 +48,8 @@ class PostgresNode(Node):
         self._has_outgoing, self._has_joined, self._has_left = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._trouble: str | None = None
         self._is_in_doubt = False
-        self.on(JOINED, self._mark_present)
+        self._silences: Mapping[int, str] = {}
+        self.on(JOINED, self._welcome)
 
     def tell(self, kind: str, body: object = None, *, to: int | None = None) -> None:
         if self.is_joined:
@@ -96,8 +103,12 @@ class PostgresNode(Node):
 
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._send_outbox(presence))
+            tasks.create_task(self._announce_commits(presence))
             try:
                 while True:
+                    # Only a beat that begins after a node has joined is sure to find it, or to find that it has gone.
+                    if was_in_doubt := self._is_in_doubt:
+                        self._is_in_doubt = False
                     nodes = await presence.beat()
                     if nodes.leads and not self.leads:
                         tasks.create_task(lead())
@@ -106,12 +117,13 @@ class PostgresNode(Node):
                     self.leads, self.present, self.stuck = nodes.leads, nodes.present, nodes.stuck
                     if not self.is_joined:
                         self._join()
-                    elif self._is_in_doubt:
-                        self._notify_all_listeners()
+                    elif was_in_doubt or nodes.silences != self._silences:
+                        self._actions.notifier.notify_all()
+                    self._silences = nodes.silences
                     with suppress(TimeoutError):
                         await asyncio.wait_for(presence.lost.wait(), _BEAT_S)
             finally:
-                self.is_joined = self.leads = False
+                self.is_joined = self.leads = self._actions.outbox.is_open = False
                 self._outbox = []
                 self._has_joined.clear()
                 self._has_left.set()
@@ -122,24 +134,22 @@ class PostgresNode(Node):
         self.is_joined, self._trouble = True, None
         self._has_left.clear()
         self._has_joined.set()
-        self._notify_all_listeners()
+        self._actions.notifier.notify_all()
         self.tell(JOINED)
         self._hear(JOINED, self.id)
-
-    def _notify_all_listeners(self) -> None:
-        """Notifies every listener, since it is not known which notifications were missed."""
-        self._is_in_doubt = False
-        self._actions.notifier.notify_all()
 
     def _doubt(self, *_: object) -> None:
         """Notes that notifications may have been missed because a database connection broke. It may run on any thread.
 
-        That connection's commit may have succeeded, in which case only the other nodes were notified.
+        That connection's commit may have succeeded without an answer.
         """
         self._is_in_doubt = True
 
-    def _mark_present(self, node: int, _: object) -> None:
+    def _welcome(self, node: int, _: object) -> None:
+        """Counts a node as present. If it has only been away, a notice of its commits may have been lost with it."""
         self.present |= {node}
+        if node != self.id:
+            self._is_in_doubt = True
 
     async def _send_outbox(self, presence: Presence) -> None:
         while await self._has_outgoing.wait():
@@ -147,6 +157,14 @@ class PostgresNode(Node):
             notices, self._outbox = self._outbox, []
             if notices:
                 await presence.send(notices)
+                # The first message is JOINED. Until the others have that, they would not miss this node.
+                self._actions.outbox.is_open = True
+
+    async def _announce_commits(self, presence: Presence) -> None:
+        while True:
+            notice = nodes.notice_of(self.id, await self._actions.outbox.take())
+            await presence.send([(nodes.EVERYONE, piece) for piece in notice])
+            await asyncio.sleep(_REST_S)
 
     def _receive(self, piece: str) -> None:
         try:
