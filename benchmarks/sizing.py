@@ -3,7 +3,6 @@
 import copy
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import psutil
@@ -15,7 +14,6 @@ from benchmarks.harness.rally import FIRST_TURNS, add_players, new_channel
 
 CHANNELS = 8
 STREAMS = 20
-WRITERS = 8
 
 # Each gives the CPU seconds that one part has used so far.
 Meters = dict[str, Callable[[], float]]
@@ -32,13 +30,6 @@ def measure(bench: Bench) -> Iterator[Row]:
         yield Row(
             "Memory after that", f"node {resident_mb(server.process):.0f} MB", f"host {resident_mb(server.host):.0f} MB"
         )
-        if site.database_url:
-            plain, ringing = (
-                commit_rate(site.database_url, bench.size(2_000, least=50), notifies) for notifies in (False, True)
-            )
-            yield Row(
-                f"Commits with NOTIFY, from {WRITERS} sessions", f"{ringing:,.0f} a second", f"{plain:,.0f} without"
-            )
 
 
 def beside(site: Site) -> Site:
@@ -94,20 +85,3 @@ def meter_of(url: str) -> Callable[[], float]:
         return total
 
     return meter
-
-
-def commit_rate(url: str, each: int, notifies: bool) -> float:
-    """PostgreSQL lets one transaction with a NOTIFY commit at a time, so those share no flush of the disk."""
-    notify = "PERFORM pg_notify('sizing', '');" if notifies else ""
-
-    def write(_: int) -> None:
-        with psycopg.connect(url, autocommit=True) as connection:
-            connection.execute(
-                f"DO $$ BEGIN FOR n IN 1..{each} LOOP INSERT INTO sizing VALUES (n); {notify} COMMIT; END LOOP; END $$"
-            )
-
-    with psycopg.connect(url, autocommit=True) as connection, ThreadPoolExecutor(WRITERS) as threads:
-        connection.execute("CREATE TABLE IF NOT EXISTS sizing (n int)")
-        began = time.monotonic()
-        list(threads.map(write, range(WRITERS)))
-        return WRITERS * each / (time.monotonic() - began)

@@ -7,7 +7,11 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def _event(delta: dict[str, str], finish_reason: str | None = None) -> bytes:
+# A piece of text, or any other delta, such as one with `tool_calls`.
+Piece = str | dict[str, object]
+
+
+def _event(delta: dict[str, object], finish_reason: str | None = None) -> bytes:
     choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
     chunk = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "stand-in", "choices": [choice]}
     return f"data: {json.dumps(chunk)}\n\n".encode()
@@ -18,7 +22,7 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def stand_in_model(reply: Callable[[str], Iterable[str]]) -> Iterator[str]:
+def stand_in_model(reply: Callable[[str], Iterable[Piece]]) -> Iterator[str]:
     """Gives its address. An agent's `base_url` is that and `/HANDLE`, and `reply` gives the pieces of its answer."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -32,7 +36,7 @@ def stand_in_model(reply: Callable[[str], Iterable[str]]) -> Iterator[str]:
             self.send_header("Transfer-Encoding", "chunked")
             self.end_headers()
             for piece in reply(self.path.split("/")[1]):
-                self._write(_event({"role": "assistant", "content": piece}))
+                self._write(_event({"role": "assistant", **({"content": piece} if isinstance(piece, str) else piece)}))
             self._write(_event({}, "stop") + b"data: [DONE]\n\n", then=b"0\r\n\r\n")
 
         def handle(self) -> None:

@@ -67,7 +67,7 @@ class Cluster:
         process = session.process
         del self.unheard[process, notification]
         if not session.lost.is_set() and process.backlog is None and process.thawed_at < committed_at:
-            process.world.judge.tell("unheard", process, notification, seconds)
+            process.world.judge.tell("notice_is_late", process, notification, seconds)
 
 
 class WatchedNotifier(Notifier):

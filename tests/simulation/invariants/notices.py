@@ -8,5 +8,5 @@ class NoticesArrive(Invariant):
 
     number = 2
 
-    def unheard(self, process, notification, seconds):
+    def notice_is_late(self, process, notification, seconds):
         self.require(False, f"{process.name} has not heard of {notification[:2]}, {seconds} s after its commit")
