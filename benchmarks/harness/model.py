@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-
 # A piece of text, or any other delta, such as one with `tool_calls`.
 Piece = str | dict[str, object]
 

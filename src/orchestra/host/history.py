@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from orchestra.core.text.sizes import estimate_tokens
-from orchestra.protocol.history import WINDOWS_AT_HAND, Content, Entry, Response, Summary, weight
+from orchestra.protocol.history import WINDOWS_AT_HAND, Content, Entry, Summary, weight
 
 # The tokens that a provider adds around each message or call.
 _FRAMING_TOKENS = 8
@@ -15,15 +15,15 @@ _FILE_TOKENS = 40
 
 
 def tokens_of(contents: Iterable[Content]) -> int:
-    total = 0
-    for content in contents:
-        total += estimate_tokens(content.text) + _FRAMING_TOKENS
-        if not isinstance(content, Response):
-            total += sum(file.image_tokens + _FILE_TOKENS for file in content.attachments)
-        else:
-            total += sum(estimate_tokens(call.name + call.arguments) + _FRAMING_TOKENS for call in content.calls)
-            total += estimate_tokens(json.dumps(content.native)) if content.native else 0
-    return total
+    return sum(estimate_tokens(content.text) + tokens_beside_text(content) for content in contents)
+
+
+def tokens_beside_text(content: Content) -> int:
+    """Returns the tokens that a content takes however short its text is."""
+    if content.kind != "response":
+        return _FRAMING_TOKENS + sum(file.image_tokens + _FILE_TOKENS for file in content.attachments)
+    calls = sum(estimate_tokens(call.name + call.arguments) + _FRAMING_TOKENS for call in content.calls)
+    return _FRAMING_TOKENS + calls + (estimate_tokens(json.dumps(content.native)) if content.native else 0)
 
 
 def by_turn(entries: Iterable[Entry]) -> list[list[Entry]]:

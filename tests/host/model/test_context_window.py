@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from orchestra.core.text import sizes as text_sizes
+from orchestra.host import history
 from orchestra.host.history import HistoryCache, tokens_of
 from orchestra.host.runners.interface import AttemptInput
+from orchestra.host.runners.model import long_turns
 from orchestra.host.runners.model.context_window import ContextWindow
 from orchestra.protocol.history import Attached, Entry, Prompt, Response, Summary, ToolCall, ToolResult
 
@@ -94,6 +98,39 @@ def test_a_turn_that_outgrows_the_window_alone_still_mostly_adds_to_its_last_req
         assert sent[-2:] == scratch[-2:]
         rewrites, last = rewrites + (sent[: len(last)] != last), sent
     assert 0 < rewrites < 12
+
+
+@pytest.mark.parametrize("form", ["{}", "<automated-0123abcd>\n{}\n</automated-0123abcd>"], ids=["plain", "tagged"])
+def test_a_late_step_of_a_long_turn_reads_hardly_more_text_than_an_early_one(monkeypatch, form):
+    def counting(function):
+        def counted(text):
+            read[-1] += len(text)
+            return function(text)
+
+        return counted
+
+    for module in (text_sizes, history, long_turns):
+        monkeypatch.setattr(module, "estimate_tokens", counting(module.estimate_tokens))
+    monkeypatch.setattr(text_sizes, "tagged_parts", counting(text_sizes.tagged_parts))
+    window, scratch, read = ContextWindow(90_000), [], []
+    for number in range(100):
+        response, result = step(str(number), 0)
+        scratch += [response, result.model_copy(update={"text": form.format(text(30_000, str(number)))})]
+        read.append(0)
+        window, _ = window.fit(wake(NOW), scratch)
+    assert sum(read[70:]) < 1.5 * sum(read[10:40])
+
+
+@given(st.lists(st.tuples(st.integers(1, 3000), st.booleans()), max_size=25), st.integers(256, 8000))
+def test_what_a_window_has_cached_of_a_turn_changes_nothing_that_is_sent(steps, room):
+    cached = uncached = ContextWindow(room)
+    scratch, woken = [], wake(exchange("a"), NOW)
+    for number, (tokens, changes_the_first) in enumerate(steps):
+        scratch = [*scratch, *step(str(number), tokens)]
+        if changes_the_first:
+            scratch[1] = scratch[1].model_copy(update={"text": text(tokens, "changed")})
+        (cached, sent), (uncached, expected) = cached.fit(woken, scratch), uncached.between_turns().fit(woken, scratch)
+        assert sent == expected
 
 
 def test_a_summary_stands_for_the_turns_that_it_covers():

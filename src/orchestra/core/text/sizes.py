@@ -1,6 +1,7 @@
 """Measures and shortens text for a model's context window."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 from orchestra.core.text.tagged_parts import Part, Rank, tagged_parts
@@ -19,44 +20,68 @@ def estimate_tokens(text: str) -> int:
 
 def shorten(text: str, tokens: int) -> str:
     """Fits text to about that many tokens by making the cuts of `cuts_for`, and says how much went at each."""
-    pieces, place = [], 0
-    for start, end in cuts_for(text, tokens):
-        pieces += [text[place:start], left_out(end - start)]
-        place = end
-    return "".join([*pieces, text[place:]]) if pieces else text
+    return MeasuredText(text).shortened(tokens)
 
 
 def left_out(chars: int) -> str:
     return f"\n[… {chars:,} characters left out …]\n"
 
 
-def cuts_for(text: str, tokens: int, depth: int = _DEEPEST_TAG) -> list[tuple[int, int]]:
+def cuts_for(text: str, tokens: int) -> list[tuple[int, int]]:
     """Returns the start and end of each stretch to take out of a text, in order.
 
     Plain text loses its middle. A cut never crosses a tag that names an author, or what follows it would pass for
     another's words. So each tagged part is shortened inside its tags, or goes as a whole.
     """
-    if (size := estimate_tokens(text)) <= tokens:
-        return []
-    parts = tagged_parts(text) if depth else []
-    if not any(part.is_tagged for part in parts):
-        each_end = max(0, len(text) * tokens // size - 40) // 2
-        return [(each_end, len(text) - each_end)]
-    shares = _shares(text, parts, tokens)
-    cuts: list[tuple[int, int]] = []
-    for part in parts:
-        if part in shares:
-            inner = cuts_for(text[part.body_start : part.body_end], shares[part], depth - 1)
-            cuts += [(part.body_start + start, part.body_start + end) for start, end in inner]
-        else:
-            cuts.append((cuts.pop()[0] if cuts and cuts[-1][1] == part.start else part.start, part.end))
-    return cuts
+    return MeasuredText(text).cuts(tokens)
 
 
-def _shares(text: str, parts: list[Part], tokens: int) -> dict[Part, int]:
+class MeasuredText:
+    """A text that is read through only once, however many lengths it is shortened to."""
+
+    def __init__(self, text: str, depth: int = _DEEPEST_TAG) -> None:
+        self.text, self.tokens, self._depth = text, estimate_tokens(text), depth
+
+    def shortened(self, tokens: int) -> str:
+        text, pieces, place = self.text, list[str](), 0
+        for start, end in self.cuts(tokens):
+            pieces += [text[place:start], left_out(end - start)]
+            place = end
+        return "".join([*pieces, text[place:]]) if pieces else text
+
+    def cuts(self, tokens: int) -> list[tuple[int, int]]:
+        if self.tokens <= tokens:
+            return []
+        if not self._bodies:
+            each_end = max(0, len(self.text) * tokens // self.tokens - 40) // 2
+            return [(each_end, len(self.text) - each_end)]
+        shares = _shares(self._wholes, {part: body.tokens for part, body in self._bodies.items()}, tokens)
+        cuts: list[tuple[int, int]] = []
+        for part, body in self._bodies.items():
+            if part in shares:
+                cuts += [(part.body_start + start, part.body_start + end) for start, end in body.cuts(shares[part])]
+            else:
+                cuts.append((cuts.pop()[0] if cuts and cuts[-1][1] == part.start else part.start, part.end))
+        return cuts
+
+    @cached_property
+    def _bodies(self) -> dict[Part, "MeasuredText"]:
+        """The body of each part, in order. A text without tags has none."""
+        parts = tagged_parts(self.text) if self._depth else []
+        if not any(part.is_tagged for part in parts):
+            return {}
+        return {part: MeasuredText(self.text[part.body_start : part.body_end], self._depth - 1) for part in parts}
+
+    @cached_property
+    def _wholes(self) -> dict[Part, int]:
+        """The tokens of each part, with its tags."""
+        return {part: estimate_tokens(self.text[part.start : part.end]) for part in self._bodies}
+
+
+def _shares(wholes: dict[Part, int], bodies: dict[Part, int], tokens: int) -> dict[Part, int]:
     """Returns the parts to keep, with the tokens for the body of each. A rank leaves a quarter to those after it."""
-    bodies = {part: estimate_tokens(text[part.body_start : part.body_end]) for part in parts}
-    tags = {part: estimate_tokens(text[part.start : part.end]) - bodies[part] + 1 for part in parts}
+    parts = list(bodies)
+    tags = {part: wholes[part] - bodies[part] + 1 for part in parts}
     for part, following in pairwise(parts):
         # The next part may go while this one stays, and then its notice takes room too.
         if (part.rank, not part.is_tagged) < (following.rank, not following.is_tagged):

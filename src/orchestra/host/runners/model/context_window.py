@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from typing import Self
 
-from orchestra.core.text.sizes import shorten
+from orchestra.core.text.sizes import MeasuredText, shorten
 from orchestra.host.history import by_turn, place_after, tokens_of
 from orchestra.host.runners.interface import AttemptInput
-from orchestra.protocol.history import Content, Entry, Prompt, Response, Summary, ToolResult
+from orchestra.host.runners.model.long_turns import LEAST_TEXT, Measured, squeezed, with_text
+from orchestra.protocol.history import Content, Entry, Prompt, Summary
 
 REPLY_TOKENS = 32_000
 LEAST_ROOM = 256
-LEAST_TEXT = 64
 # No less than the opening of the envelope in which the server wraps a summary.
 _DELIMITER_CHARS = 250
 # The share of the window that stays filled when old turns are dropped. Providers cache a request's prefix, and dropping
@@ -31,12 +31,23 @@ class _Earlier:
 
 
 @dataclass(frozen=True)
+class _Current:
+    """Caches the current turn with its results capped, so that a request measures only its new steps."""
+
+    given: Sequence[Content] = ()
+    contents: Sequence[Content] = ()
+    tokens: int = 0
+    measured: Measured = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class _Squeeze:
     """Caches the shortened form of an attempt's first `count` contents, once that attempt alone exceeds the window."""
 
     attempt: tuple[int, int]
     count: int
     contents: Sequence[Content]
+    tokens: int
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,7 @@ class ContextWindow:
     room: int
     dropped: int = 0
     _earlier: _Earlier = field(default=_Earlier(), repr=False)
+    _current: _Current = field(default=_Current(), repr=False)
     _squeeze: _Squeeze | None = field(default=None, repr=False)
 
     @classmethod
@@ -74,9 +86,9 @@ class ContextWindow:
         summary, dropped = self._summary(wake), max(self.dropped, _summarised(wake))
         room, now = self.room - tokens_of(summary), _start_of_turn(wake)
         opening = _from_a_prompt([entry.content for entry in wake.history[now:]]) or [Prompt(text=wake.prompt)]
-        current = self._capped([*opening, *scratch])
+        current = self._continued([*opening, *scratch])
         earlier = self._grown(wake, wake.history[place_after(wake.history, dropped) : now])
-        size, squeeze = tokens_of(current), self._squeeze
+        size, contents, squeeze = current.tokens, current.contents, self._squeeze
         if earlier.entries and earlier.tokens + size > room:
             total, count = earlier.tokens + size, 0
             for turn in by_turn(earlier.entries):
@@ -86,9 +98,13 @@ class ContextWindow:
             earlier = self._grown(wake, earlier.entries[count:])
         if size > room:
             squeeze = self._squeezed_once(wake, current, room)
-            current = [*squeeze.contents, *current[squeeze.count :]]
-        window = replace(self, dropped=dropped, _earlier=earlier, _squeeze=squeeze)
-        return window, [*summary, *earlier.contents, *current]
+            contents = [*squeeze.contents, *contents[squeeze.count :]]
+        window = replace(self, dropped=dropped, _earlier=earlier, _current=current, _squeeze=squeeze)
+        return window, [*summary, *earlier.contents, *contents]
+
+    def between_turns(self) -> Self:
+        """Returns the window without what it has cached of an attempt, which can be many times its size."""
+        return replace(self, _current=_Current())
 
     def leaving(self, wake: AttemptInput, requests: int) -> HistoryToSummarise | None:
         """Returns the oldest dropped turns that no summary covers yet, for the first of `requests` summary requests.
@@ -102,7 +118,7 @@ class ContextWindow:
         gone: list[tuple[Sequence[Entry], list[Content]]] = []
         for turn in reversed(by_turn(wake.history[start:split])):
             if tokens_of(sent := self._sent(turn, wake)) > room:
-                sent = _squeezed(sent, room, 1)
+                sent = squeezed(sent, room, 1, {})
             if (spare := spare - tokens_of(sent)) < 0 and gone:
                 break
             if sent:
@@ -150,12 +166,21 @@ class ContextWindow:
         added = [content for turn in by_turn(entries[len(known.entries) :]) for content in self._sent(turn, wake)]
         return _Earlier(entries, [*known.contents, *added], known.tokens + tokens_of(added), wake.summary)
 
-    def _squeezed_once(self, wake: AttemptInput, current: list[Content], room: int) -> _Squeeze:
+    def _continued(self, given: list[Content]) -> _Current:
+        known = self._current
+        if given[: len(known.given)] != known.given:
+            known = _Current()
+        added = self._capped(given[len(known.given) :])
+        measured = {**known.measured, **{content.text: MeasuredText(content.text) for content in added}}
+        return _Current(given, [*known.contents, *added], known.tokens + tokens_of(added), measured)
+
+    def _squeezed_once(self, wake: AttemptInput, current: _Current, room: int) -> _Squeeze:
         """Shortens an attempt that exceeds the window, with room to spare so that later steps keep the same prefix."""
-        last, attempt = self._squeeze, (wake.turn, wake.attempt)
-        if last and last.attempt == attempt and tokens_of([*last.contents, *current[last.count :]]) <= room:
+        last, attempt, contents = self._squeeze, (wake.turn, wake.attempt), list(current.contents)
+        if last and last.attempt == attempt and last.tokens + tokens_of(contents[last.count :]) <= room:
             return last
-        return _Squeeze(attempt, len(current), _squeezed(current, room, KEPT_AFTER_A_DROP))
+        fitted = squeezed(contents, room, KEPT_AFTER_A_DROP, current.measured)
+        return _Squeeze(attempt, len(contents), fitted, tokens_of(fitted))
 
     def _sent(self, turn: Sequence[Entry], wake: AttemptInput) -> list[Content]:
         contents = _from_a_prompt([entry.content for entry in turn])
@@ -165,7 +190,8 @@ class ContextWindow:
         return self._capped(contents)
 
     def _capped(self, contents: Sequence[Content]) -> list[Content]:
-        return _shortened(contents, max(self.room // 4, LEAST_TEXT), ToolResult)
+        cap = max(self.room // 4, LEAST_TEXT)
+        return [with_text(it, shorten(it.text, cap)) if it.kind == "tool_result" else it for it in contents]
 
 
 def _summarised(wake: AttemptInput) -> int:
@@ -184,75 +210,3 @@ def _from_a_prompt(contents: Sequence[Content]) -> list[Content]:
     # An empty prompt only marks where a held turn was resumed.
     sent = (it for it in contents if not (isinstance(it, Prompt) and it.resumes and not it.text))
     return list(dropwhile(lambda content: not isinstance(content, Prompt), sent))
-
-
-def _squeezed(turn: list[Content], room: int, share: float) -> list[Content]:
-    """Shortens a turn that is too large for the window by itself.
-
-    Its older steps get `share` of the room that its prompts and its newest step leave.
-    """
-    turn = _with_fewer_images(turn, room * 3 // 4)
-    steps = [place for place, content in enumerate(turn) if isinstance(content, Response)]
-    split = steps[-1] if steps else len(turn)
-    older, newest = turn[:split], turn[split:]
-    needed = tokens_of([*(content for content in older if isinstance(content, Prompt)), *newest])
-    for_older = room - tokens_of(newest) - int(max(room - needed, 0) * (1 - share))
-    older = _without_oldest_steps(_shrunk(older, for_older, ToolResult), for_older)
-    return _shrunk(older + newest, room, Prompt, ToolResult, Response)
-
-
-def _with_fewer_images(turn: list[Content], room: int) -> list[Content]:
-    """Keeps the newest images that fit in `room`, and marks the others as not to be shown."""
-    kept: list[Content] = []
-    for content in reversed(turn):
-        if isinstance(content, Response):
-            kept.append(content)
-            continue
-        files = []
-        for file in reversed(content.attachments):
-            room -= file.image_tokens
-            files.append(file if room >= 0 else file.model_copy(update={"image_tokens": 0}))
-        kept.append(content.model_copy(update={"attachments": files[::-1]}))
-    return kept[::-1]
-
-
-def _without_oldest_steps(contents: list[Content], room: int) -> list[Content]:
-    excess, dropped, dropping = tokens_of(contents) - room, 0, False
-    if excess > 0:
-        excess += tokens_of([_left_out(len(contents))])
-    kept: list[Content] = []
-    for content in contents:
-        if isinstance(content, Response):
-            dropping = excess > 0
-            dropped += dropping
-        if dropping and not isinstance(content, Prompt):
-            excess -= tokens_of([content])
-        else:
-            kept.append(content)
-    if dropped:
-        kept.insert(1, _left_out(dropped))
-    return kept
-
-
-def _left_out(steps: int) -> Prompt:
-    return Prompt(text=f"[Your first {steps} tool steps in this turn are done, and left out for room.]")
-
-
-def _shrunk(contents: list[Content], room: int, *kinds: type[Content]) -> list[Content]:
-    """Shortens the longest texts of the given kinds until the contents fit or the texts reach the minimum length."""
-    fitted, cap = contents, room
-    while tokens_of(fitted) > room:
-        cap = max(cap * 3 // 4, LEAST_TEXT)
-        fitted = _shortened(contents, cap, *kinds)
-        if cap == LEAST_TEXT:
-            break
-    return fitted
-
-
-def _shortened(contents: Sequence[Content], tokens: int, *kinds: type[Content]) -> list[Content]:
-    return [
-        content.model_copy(update={"text": text})
-        if isinstance(content, kinds) and (text := shorten(content.text, tokens)) is not content.text
-        else content
-        for content in contents
-    ]

@@ -33,6 +33,15 @@ class ModelLoop:
 
     async def take(self, turn: TurnContext) -> RunnerReply:
         await self._requests.begin_turn(turn)
+        try:
+            return await self._reply(turn)
+        finally:
+            self._requests.end_turn()
+
+    async def aclose(self) -> None:
+        await self._requests.aclose()
+
+    async def _reply(self, turn: TurnContext) -> RunnerReply:
         call_ids: set[str] = set()
         scratch: list[Content] = []
         if news := self._resources.take_news():
@@ -55,9 +64,6 @@ class ModelLoop:
             if midturn_inputs := await turn.midturn_inputs(steering=True):
                 scratch.append(Prompt(text=midturn_inputs))
         raise TurnFailed(f"the turn reached the limit of {limits.REQUESTS_PER_TURN} model requests")
-
-    async def aclose(self) -> None:
-        await self._requests.aclose()
 
     async def _usable_response(
         self, turn: TurnContext, scratch: list[Content], *, may_retry: bool

@@ -49,6 +49,9 @@ class ModelRequests:
         self._turn_preamble = "\n\n".join(filter(None, parts))
         self._wake = self._resources.attachments.of_tools.added_to_history(turn.wake)
 
+    def end_turn(self) -> None:
+        self._window = self._window.between_turns()
+
     async def next_response(self, turn: TurnContext, scratch: Sequence[Content]) -> RunnerReply:
         """Asks the model to continue. `scratch` is what the attempt has added to the history so far."""
         scratch = [self._resources.attachments.of_tools.added_to(content, turn.wake.turn) for content in scratch]

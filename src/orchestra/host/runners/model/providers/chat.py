@@ -1,10 +1,12 @@
 """Code shared by the providers that use streamed Chat Completions."""
 
 import json
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from typing import Any
 
 import httpx2
 from openai import AsyncOpenAI
+from openai.resources.chat import AsyncCompletions
 from openai.types.chat import ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import ChoiceDelta, ChoiceDeltaToolCall
 from pydantic_ai.models import ModelRequestParameters
@@ -29,6 +31,18 @@ _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-ty
 _DELTA_CHARS = 4
 
 
+class _Completions(AsyncCompletions):
+    """Sends the messages as `extra_body`, which makes the same request.
+
+    They are plain JSON already, and the SDK would walk each against its types again in every request.
+    """
+
+    async def create(self, *, messages: Iterable[object], extra_body: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        return await super().create(
+            messages=[], extra_body={"messages": list(messages), **(extra_body or {})}, **options
+        )
+
+
 def sdk_client(url: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
     """Returns an OpenAI client for another provider's server. It sends none of the host's OPENAI_* settings."""
 
@@ -39,8 +53,7 @@ def sdk_client(url: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
 
     http.event_hooks["request"].append(keep_only_our_headers)
     client = AsyncOpenAI(api_key=PLACEHOLDER_KEY, base_url=url, http_client=http, max_retries=0)
-    # The SDK imports a resource on first access. Do that here, in a thread, and not on the event loop.
-    _ = client.chat.completions
+    client.chat.completions = _Completions(client)
     return client
 
 
