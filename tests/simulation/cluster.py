@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 
 from orchestra.core.errors import Unavailable
-from orchestra.live.notifier import DIRECTORY, Notifier
+from orchestra.live.notifier import DIRECTORY, Notification, Notifier
 from orchestra.store.nodes import EVERYONE, channel_of
 from orchestra.store.postgres_presence import SILENT_AFTER_S, NodeList
 from simulation.loop import current_process
@@ -28,24 +28,30 @@ class Cluster:
         # Those of the transaction that is open.
         self.uncommitted = []
         self.commits = Counter()
-        # For each node's process and notification that it has yet to hear, the timer that reports it.
+        self._tracers = count(1)
+        # For each node's process and each tracer that it has yet to hear, the timer that reports it.
         self.unheard = {}
 
-    def committed(self, process, notifications):
+    def new_tracer(self):
+        """A notification for one commit alone. A later commit on the same topics would hide the loss of its own."""
+        return Notification("tracer", next(self._tracers))
+
+    def committed(self, process, action, tracer, notifications):
         """Sends what the commit itself held, and begins to wait for the other nodes to hear of it."""
         self.commits[process] += 1
         self.notify(self.uncommitted)
+        seconds = _DIRECTORY_WITHIN_S if Notification(DIRECTORY) in notifications else _HEARD_WITHIN_S
         for session in self.sessions.values():
-            for each in notifications if session.process is not process else ():
-                if (key := (session.process, each)) not in self.unheard:
-                    seconds = _DIRECTORY_WITHIN_S if each.topic == DIRECTORY else _HEARD_WITHIN_S
-                    late = (self._report, session, each, self.loop.now, seconds)
-                    self.unheard[key] = self.loop.call_later(seconds, *late, context=contextvars.Context())
+            if session.process is not process:
+                late = (self._report, session, action, tracer, seconds)
+                self.unheard[session.process, tracer] = self.loop.call_later(
+                    seconds, *late, context=contextvars.Context()
+                )
 
-    def heard(self, process, notification):
-        """A notification without a detail stands for all of its topic, and None for every topic."""
+    def heard(self, process, notifications):
+        """None stands for all."""
         for key in [key for key in self.unheard if key[0] is process]:
-            if notification is None or notification[:2] in (key[1][:2], (key[1].topic, None)):
+            if notifications is None or key[1] in notifications:
                 self.unheard.pop(key).cancel()
 
     def silences(self):
@@ -63,11 +69,11 @@ class Cluster:
         for session in [each for each in self.sessions.values() if each.process is process]:
             session.end()
 
-    def _report(self, session, notification, committed_at, seconds):
-        process = session.process
-        del self.unheard[process, notification]
+    def _report(self, session, action, tracer, seconds):
+        process, committed_at = session.process, self.loop.now - seconds
+        del self.unheard[process, tracer]
         if not session.lost.is_set() and process.backlog is None and process.thawed_at < committed_at:
-            process.world.judge.tell("notice_is_late", process, notification, seconds)
+            process.world.judge.tell("notice_is_late", process, action, seconds)
 
 
 class WatchedNotifier(Notifier):
@@ -79,8 +85,7 @@ class WatchedNotifier(Notifier):
 
     def notify(self, notifications):
         super().notify(notifications := list(notifications))
-        for notification in notifications:
-            self._cluster.heard(self._process, notification)
+        self._cluster.heard(self._process, notifications)
 
     def notify_all(self):
         super().notify_all()
@@ -116,6 +121,8 @@ class Presence:
         return await self._answer(NodeList(cluster.leader is self, present, frozenset(silences) - present, silences))
 
     async def send(self, notices):
+        if self._cluster.chance.strikes("a notice is lost with its session"):
+            self.end()
         self._require_session()
         self._cluster.notify(notices)
         await self._answer(None)

@@ -39,7 +39,7 @@ class _WatchedActions(Actions):
             commit = self.server.running = Commit(action.__name__, args, kwargs)
             written = store.rows_written()
             commit.result = action(ctx, *args, **kwargs)
-            self.server.notifications = ctx.notifications
+            self.server.trace(ctx.notifications)
             commit.has_written = store.rows_written() != written
             return commit.result
 
@@ -52,7 +52,7 @@ class Server:
     def __init__(self, world, place):
         self._world, self._place, self.store = world, place, world.store
         self.process = Process(world, f"n{place + 1}")
-        self.running, self.notifications = None, set()
+        self.running = self._traced = None
         self.is_listening = False
         self._requests = []
         database = Database(self.process, self._committed, self.crash)
@@ -90,8 +90,14 @@ class Server:
         down_s += world.chance.about(0.6)
         world.loop.call_later(down_s, world.start_server, self._place, context=contextvars.Context())
 
+    def trace(self, notifications):
+        if self._world.is_clustered:
+            notifications.add(tracer := self._world.cluster.new_tracer())
+            self._traced = tracer, notifications
+
     def _committed(self):
-        self._world.cluster.committed(self.process, self.notifications)
+        if self._world.is_clustered:
+            self._world.cluster.committed(self.process, self.running.action, *self._traced)
         self._world.judge.committed(self.running, self.actions.drafts)
 
     async def _run(self):

@@ -62,6 +62,11 @@ def test_a_fault_that_is_planted_against_each_promise_is_caught_by_it_and_replay
     assert first == second
 
 
+def test_a_fault_that_loses_or_delays_a_nodes_notice_is_caught():
+    faults = ["trust-a-silent-node", "trust-a-node-that-was-away", "announce-the-directory-later"]
+    assert simulate("200", "--plant", *faults).count("Every node hears of a commit") == len(faults)
+
+
 @pytest.mark.thorough
 def test_every_planted_fault_is_caught():
     assert simulate("1000", "--plant", "all").count("caught ") == len(PLANTS)

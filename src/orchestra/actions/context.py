@@ -141,7 +141,7 @@ class Actions:
             if error := done.exception():
                 # If the connection broke, the commit may have succeeded or be about to. So notify now and again
                 # later: a needless notification costs only a read.
-                if meant:
+                if meant or must_relay:
                     notify(meant)
                     for delay_s in _IN_DOUBT_S:
                         loop.call_later(delay_s, notify, meant)

@@ -4,9 +4,9 @@ from simulation.invariants.promise import Invariant
 
 
 class NoticesArrive(Invariant):
-    """Every node hears of each commit within seconds, and of a change to the directory with the commit itself."""
+    """Every node hears of a commit within seconds, and of a change to the directory at once."""
 
     number = 2
 
-    def notice_is_late(self, process, notification, seconds):
-        self.require(False, f"{process.name} has not heard of {notification[:2]}, {seconds} s after its commit")
+    def notice_is_late(self, process, action, seconds):
+        self.require(False, f"{process.name} has not heard of a commit of {action} after {seconds} s")

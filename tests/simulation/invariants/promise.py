@@ -47,7 +47,7 @@ class Invariant:
     def job_ran(self, run):
         pass
 
-    def notice_is_late(self, process, notification, seconds):
+    def notice_is_late(self, process, action, seconds):
         """A node that was well all that time has told its listeners nothing of another's commit."""
 
     def stuck(self):
