@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from functools import cached_property
 from typing import Any
 
 import httpx2
 from openai import AsyncOpenAI
-from openai.resources.chat import AsyncCompletions
+from openai.resources.chat import AsyncChat, AsyncCompletions
 from openai.types.chat import ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import ChoiceDelta, ChoiceDeltaToolCall
 from pydantic_ai.models import ModelRequestParameters
@@ -37,10 +38,26 @@ class _Completions(AsyncCompletions):
     They are plain JSON already, and the SDK would walk each against its types again in every request.
     """
 
-    async def create(self, *, messages: Iterable[object], extra_body: Any = None, **options: Any) -> Any:  # type: ignore[override]
+    async def create(self, *, messages: Iterable[object], extra_body: Any = None, **options: Any) -> Any:
         return await super().create(
             messages=[], extra_body={"messages": list(messages), **(extra_body or {})}, **options
         )
+
+
+class _Chat(AsyncChat):
+    def __init__(self, client: AsyncOpenAI) -> None:
+        super().__init__(client)
+        self._plain_completions = _Completions(client)
+
+    @property
+    def completions(self) -> AsyncCompletions:
+        return self._plain_completions
+
+
+class _Client(AsyncOpenAI):
+    @cached_property
+    def chat(self) -> AsyncChat:
+        return _Chat(self)
 
 
 def sdk_client(url: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
@@ -52,9 +69,7 @@ def sdk_client(url: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
             del request.headers[name]
 
     http.event_hooks["request"].append(keep_only_our_headers)
-    client = AsyncOpenAI(api_key=PLACEHOLDER_KEY, base_url=url, http_client=http, max_retries=0)
-    client.chat.completions = _Completions(client)
-    return client
+    return _Client(api_key=PLACEHOLDER_KEY, base_url=url, http_client=http, max_retries=0)
 
 
 async def mended(
