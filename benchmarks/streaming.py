@@ -49,12 +49,10 @@ class Stream:
     def token_ms(self, since: float, until: float) -> list[float]:
         """For each that was written in that time and shown. Those that a Stop overtook never are."""
         seen: dict[int, float] = {}
-        read_to: dict[str, int] = {}
         for at, frame in self.frames:
-            for name, html in json.loads(frame).get("drafts", {}).items():
-                for number in _WORD.findall(html, max(read_to.get(name, 0) - 50, 0)):
+            for change in json.loads(frame).get("drafts", {}).values():
+                for number in _WORD.findall("".join(change["blocks"])):
                     seen.setdefault(int(number), at)
-                read_to[name] = len(html)
         written = {number: at for number, at in self.written.items() if since <= at < until}
         delays = [(seen[number] - at) * 1000 for number, at in written.items() if number in seen]
         assert len(delays) > 0.95 * len(written), f"only {len(delays)} of {len(written)} tokens were shown"

@@ -30,7 +30,7 @@ class Screen:
 
 async def streamed(monkeypatch, *steps):
     """Each step is text to write or a function of the draft. The sender gets its turn after each."""
-    monkeypatch.setattr(reply_stream, "BATCH_S", 0)
+    monkeypatch.setattr(reply_stream, "_next_batch", lambda: asyncio.sleep(0))
     screen = Screen()
     draft = reply_stream.ReplyStream(Attempt(generation=1, turn=1, attempt=1), screen, SecretMasker([KEY]))
     for step in steps:

@@ -14,6 +14,11 @@ from orchestra.protocol.turns import DELTA, Attempt, Delta
 BATCH_S = 0.025
 
 
+async def _next_batch() -> None:
+    """Waits for the next multiple of `BATCH_S`, so that all agents send together and a tab gets one frame."""
+    await asyncio.sleep(BATCH_S - asyncio.get_running_loop().time() % BATCH_S)
+
+
 class ReplyStream:
     """Holds a reply in progress, and sends its changes to the server.
 
@@ -73,12 +78,15 @@ class ReplyStream:
     async def _send(self) -> None:
         while True:
             await self._changed.wait()
+            await _next_batch()
             peer = await self._link.connected()
+            # The text may have been discarded meanwhile.
+            if not self._changed.is_set():
+                continue
             self._changed.clear()
             if delta := self._owed(peer):
                 with suppress(LinkClosed):
                     await peer.notify(DELTA, delta)
-                await asyncio.sleep(BATCH_S)
 
     def _owed(self, peer: Peer) -> Delta | None:
         visible = self._masker.mask_streaming(without_reasoning(self._text, is_partial=True))

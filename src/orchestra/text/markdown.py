@@ -25,7 +25,7 @@ from orchestra.core.messages.mentions import resolve, scan, spelling
 # on crafted text. So they get only short inputs, and a time budget for each text.
 _LONGEST_COLOURED = 12_000
 _LONGEST_COLOURED_LINE = 400
-_LONGEST_LINKED = 3_000
+LONGEST_LINKED = 3_000
 _EXTRAS_S = 0.25
 
 _LANGUAGES = frozenset(
@@ -45,6 +45,8 @@ _COLOURS = {
     Generic.Deleted: "deleted",
 }
 _LANGUAGE_NAME = re.compile(r"[\w+#.-]*")
+# Every bare URL has one of these. The link finder's own test takes longer than the whole parse.
+_SCHEME = re.compile(r"//|mailto:", re.IGNORECASE)
 _BOXES = {"[ ] ": "☐", "[x] ": "☑"}
 _CLEANER = nh3.Cleaner(
     tags={"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "span", "blockquote", "ul", "ol", "li"}
@@ -75,7 +77,8 @@ def render_markdown(text: str, mentionable: Collection[str], files: Mapping[str,
             token.children = _with_files(token.children, files or {})
             if tokens[place - 2].type == "list_item_open":
                 _tick(token.children[0])
-            if len(token.content) <= _LONGEST_LINKED and time.thread_time() < env["deadline"]:
+            may_link = len(token.content) <= LONGEST_LINKED and _SCHEME.search(token.content)
+            if may_link and time.thread_time() < env["deadline"]:
                 linkify(StateCore("", _LINKER, env, [token]))
     return _CLEANER.clean(_PARSER.renderer.render(tokens, _PARSER.options, env))
 

@@ -1,36 +1,76 @@
-"""Renders a reply while it is written. Blocks that no further text can change are rendered only once."""
+"""Renders a reply while it is written, doing as little as it can for each new piece of text.
+
+Blocks that no further text can change are rendered only once. Plain words at the end of the last block need no parser.
+"""
 
 import re
-import time
+from dataclasses import dataclass, replace
 
 from orchestra.core.messages.markdown import markdown_parser
 from orchestra.core.messages.markdown_rules import LONE_MATH_OPENER
-from orchestra.text.markdown import render_markdown
+from orchestra.text.markdown import LONGEST_LINKED, render_markdown
 
 _BLOCKS = markdown_parser().disable("inline")
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 # Matches a character after a blank line that cannot turn out to continue a list or a block of indented code.
 _FRESH_START = re.compile(r"(?<=\n\n)[^\s\d*+-]")
+# Characters that are the same in HTML, and that neither begin nor complete any markup, link or mention.
+_PLAIN = re.compile(r"""(?:[ A-Za-z0-9,.;:!?'"-]|[^\x00-\xa0\s\ud800-\udfff＠])*+""")
+# No rule looks ahead past a space, and a letter settles what kind of block its line is.
+_WORD_START = re.compile(r"(?<![^ \n])[^\W\d_]")
+_CLOSING_TAG = re.compile(r"</(?:p|li|ul|ol|blockquote|h[1-6])>\n")
 
 
-class StreamingMarkdown:
-    def __init__(self) -> None:
-        # The CPU time that the last call of `render` took.
-        self.took_s = 0.0
-        self._mentionable: frozenset[str] = frozenset()
-        self._settled = self._settled_html = ""
+@dataclass(frozen=True)
+class RenderedDraft:
+    text: str = ""
+    mentionable: frozenset[str] = frozenset()
+    # The HTML, in pieces of whole top-level elements. Only the last piece can change as the text grows.
+    blocks: tuple[str, ...] = ("",)
+    # The offset in the text at which the last piece starts.
+    settled: int = 0
+    # The tags that close the last piece, if plain words may be inserted before them.
+    closing: str = ""
 
-    def render(self, text: str, mentionable: frozenset[str]) -> str:
-        began = time.thread_time()
-        if not text.startswith(self._settled) or mentionable != self._mentionable:
-            self._mentionable, self._settled, self._settled_html = mentionable, "", ""
-        rest = text[len(self._settled) :]
-        if cut := _last_fresh_block(rest):
-            self._settled += rest[:cut]
-            self._settled_html += render_markdown(rest[:cut], mentionable)
-        html = self._settled_html + render_markdown(rest[cut:], mentionable)
-        self.took_s = time.thread_time() - began
-        return html
+    def is_of(self, text: str, mentionable: frozenset[str]) -> bool:
+        return (self.text, self.mentionable) == (text, mentionable)
+
+
+def append_words(draft: RenderedDraft, text: str, mentionable: frozenset[str]) -> RenderedDraft | None:
+    """Returns the rendering of `text` if it only adds plain words to the draft's, or else None. It parses nothing."""
+    if mentionable != draft.mentionable or not text.startswith(draft.text):
+        return None
+    if not (draft.closing and _PLAIN.fullmatch(text, len(draft.text))):
+        return None
+    # A paragraph loses its automatic links when it grows too long.
+    if len(text) - draft.settled > LONGEST_LINKED and "<a " in draft.blocks[-1]:
+        return None
+    words = text[len(draft.text.rstrip(" ")) :].rstrip(" ")
+    last = draft.blocks[-1].removesuffix(draft.closing) + words + draft.closing
+    return replace(draft, text=text, blocks=(*draft.blocks[:-1], last))
+
+
+def render_draft(draft: RenderedDraft, text: str, mentionable: frozenset[str]) -> RenderedDraft:
+    """Renders `text`, and reuses the settled blocks of an earlier draft if it still starts with them."""
+    if mentionable != draft.mentionable or not text.startswith(draft.text):
+        draft = RenderedDraft()
+    blocks, rest = draft.blocks[:-1], text[draft.settled :]
+    if cut := _last_fresh_block(rest):
+        blocks, rest = (*blocks, render_markdown(rest[:cut], mentionable)), rest[cut:]
+    html = render_markdown(rest, mentionable)
+    return RenderedDraft(text, mentionable, (*blocks, html), len(text) - len(rest), _closing_tags(rest, html))
+
+
+def _closing_tags(text: str, html: str) -> str:
+    """Returns the tags that end the HTML if the text ends with plain words that stand right before them, or else ""."""
+    plain = _PLAIN.match(text[::-1])
+    assert plain, "the pattern matches an empty string"
+    if not (word := _WORD_START.search(text, len(text) - plain.end())):
+        return ""
+    end = len(html)
+    while _CLOSING_TAG.fullmatch(html, start := html.rfind("<", 0, end), end):
+        end = start
+    return html[end:] if html.endswith(text[word.start() :].rstrip(" "), 0, end) else ""
 
 
 def _last_fresh_block(text: str) -> int:

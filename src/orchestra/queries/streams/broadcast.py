@@ -40,7 +40,8 @@ T = TypeVar("T")
 
 
 class Broadcast(Feed[S]):
-    least_rest_s = 0.0
+    # The shortest pause after any round, and the shortest in the long run after a round that read new events.
+    least_rest_s = usual_rest_s = 0.0
 
     def __init__(self, source: FeedSource, channel_id: int) -> None:
         super().__init__(source)
@@ -77,7 +78,8 @@ class Broadcast(Feed[S]):
             await self.update(subscribers)
         now = time.monotonic()
         worked = now - began + _SENDING_S * len(subscribers)
-        self._rested_at = min(max(self._rested_at, began) + 2 * worked, now + _CREDIT_S + _LONGEST_REST_S)
+        owed = max(worked, self.usual_rest_s if self.events_notified_round == self.round else 0)
+        self._rested_at = min(max(self._rested_at, began) + worked + owed, now + _CREDIT_S + _LONGEST_REST_S)
         return max(self._rested_at - now - _CREDIT_S, self.least_rest_s)
 
     async def read(self, subscribers: list[S], query: Callable[[Reader, list[ReaderGroup[S]]], T]) -> T:

@@ -73,6 +73,10 @@ class Feed(ABC, Generic[F]):
     async def serve(self, notifications: set[Notification]) -> float:
         """Runs one round, and returns the seconds to pause before the next."""
 
+    def gathering_s(self, notifications: set[Notification]) -> float:
+        """Returns how long after the first of these notifications the round starts. A later one may shorten that."""
+        return self.gather_s
+
     def add(self, follower: F) -> None:
         self.followers.add(follower)
         self._unchecked.add(follower)
@@ -146,9 +150,9 @@ class Feed(ABC, Generic[F]):
                     continue
                 await asyncio.sleep(rest_s)
                 notifications = await self._listener.wait(review_at - time.monotonic())
-                if self.gather_s:
-                    await asyncio.sleep(self.gather_s)
-                    notifications |= await self._listener.wait(0)
+                notified_at = time.monotonic()
+                while (left_s := notified_at + self.gathering_s(notifications) - time.monotonic()) > 0:
+                    notifications |= await self._listener.wait(left_s)
 
 
 class Feeds:

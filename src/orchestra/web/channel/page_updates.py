@@ -1,13 +1,12 @@
 """Keeps every open page of one channel up to date, reading and rendering once for each kind of reader."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from orchestra.actions.context import Actions
-from orchestra.live.notifier import drafts_of
+from orchestra.live.notifier import DIRECTORY, Notification, drafts_of, events_of
 from orchestra.queries.channels.channel_state import ChannelState, channel_state_of
 from orchestra.queries.channels.entries import Entry, MessageEntry
 from orchestra.queries.channels.timeline import entries_after
@@ -27,6 +26,8 @@ from orchestra.web.markdown_renderer import Renderer
 _EVENTS_PER_FRAME = 200
 # The most message text in one frame for a tab that is catching up. Other tabs wait while its frame is rendered.
 _CATCH_UP_CHARS = 20_000
+# How long changes to drafts are collected for one frame. A host sends those of all its agents within this time.
+_GATHER_DRAFTS_S = 0.01
 
 
 class OutOfDate(Exception):
@@ -64,8 +65,7 @@ class _Update:
 
 
 class ChannelFeed(Broadcast[Tab]):
-    # Pause between updates, so that streamed tokens are sent in batches.
-    least_rest_s = 0.02
+    usual_rest_s = 0.02
 
     def __init__(self, actions: Actions, channel_id: int, renderer: Renderer) -> None:
         super().__init__(actions, channel_id)
@@ -73,6 +73,10 @@ class ChannelFeed(Broadcast[Tab]):
 
     def topics(self) -> Iterable[str]:
         return [*super().topics(), drafts_of(self.channel_id)]
+
+    def gathering_s(self, notifications: set[Notification]) -> float:
+        is_urgent = not notifications.isdisjoint([Notification(events_of(self.channel_id)), Notification(DIRECTORY)])
+        return 0 if is_urgent else _GATHER_DRAFTS_S
 
     async def update(self, subscribers: list[Tab]) -> None:
         """Sends each tab a frame with what has changed.
@@ -160,16 +164,16 @@ class ChannelFeed(Broadcast[Tab]):
         return shown if is_true else None
 
     async def _draw(self, shown: _Shown) -> _Shown:
-        state, texts = shown.state, {}
+        state, texts, ids = shown.state, {}, {}
         # Drafts are newer than the snapshot, and someone may have been removed since. The next round sends them.
         for work in state.work if self.is_directory_unchanged else ():
             if work.is_shown and (draft := self._drafts.get(work.turn)) and draft.attempt == work.attempt:
-                texts[work.turn, work.attempt] = draft.text
+                texts[work.turn], ids[work.turn] = draft.text, f"draft-{work.turn}-{work.attempt}"
         names = mentionable(state, by_agent=True) if texts else frozenset()
-        sketches = await asyncio.gather(*(self._renderer.draft(turn, text, names) for (turn, _), text in texts.items()))
-        if not all(is_newest for _, is_newest in sketches):
+        rendered = await self._renderer.drafts(texts, names)
+        if not all(turn in rendered and rendered[turn].is_of(text, names) for turn, text in texts.items()):
             self.wake()
-        drafts = {f"draft-{turn}-{attempt}": html for (turn, attempt), (html, _) in zip(texts, sketches, strict=True)}
+        drafts = {ids[turn]: draft.blocks for turn, draft in rendered.items()}
         return replace(shown, picture=PageSnapshot(shown.picture.parts or render_channel_state(state), drafts))
 
     def _writing(self, state: ChannelState) -> frozenset[int]:

@@ -1,8 +1,10 @@
 """Renders a lane's entries, and encodes them as socket frames once for all open pages."""
 
 import json
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from markupsafe import Markup
 
@@ -57,10 +59,10 @@ async def _body(renderer: Renderer, state: ChannelState, entry: Entry) -> Markup
 
 @dataclass(frozen=True, eq=False)
 class PageSnapshot:
-    """A page's HTML apart from its entries: the parts of the channel's state, and the drafts by element id."""
+    """A page's HTML apart from its entries: the parts of the channel's state, and each draft's blocks by element id."""
 
     parts: Sequence[str]
-    drafts: Mapping[str, str]
+    drafts: Mapping[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -101,9 +103,19 @@ class Frames:
             "cursor": self._cursor,
             # Send only the parts that changed, or each tool call would resend a long diff or punch list.
             "state": "".join(part for part in self._picture.parts if part not in had.parts),
-            "drafts": {name: html for name, html in self._picture.drafts.items() if had.drafts.get(name) != html},
+            "drafts": {
+                name: _changed_blocks(had.drafts.get(name, ()), blocks)
+                for name, blocks in self._picture.drafts.items()
+                if had.drafts.get(name) != blocks
+            },
         }
         return encoded(news) if (news := {name: value for name, value in frame.items() if value}) else ""
+
+
+def _changed_blocks(had: Sequence[str], blocks: Sequence[str]) -> dict[str, object]:
+    """Returns how many of a draft's blocks the page keeps, and the blocks that replace the rest."""
+    kept = sum(takewhile(bool, map(operator.eq, had, blocks)))
+    return {"kept": kept, "blocks": blocks[kept:]}
 
 
 async def draw_shared_entries(

@@ -1,8 +1,8 @@
 """Serves each tab's WebSocket, which only carries updates to the page. Commands are sent as POSTs.
 
-A frame is a JSON object with any of `channels`, `entries`, `state` (HTML), `drafts` (HTML by element id), `cursor` and
-`erased`. A channel's may have `threads` (the ids of those that changed, or "all") and `read` (its reader's read marks
-moved), and a thread's `root` (HTML) and `follows`. An empty one is a heartbeat.
+A frame is a JSON object with any of `channels`, `entries`, `state` (HTML), `drafts` (changed blocks by element id),
+`cursor` and `erased`. A channel's may have `threads` (the ids of those that changed, or "all") and `read` (its reader's
+read marks moved), and a thread's `root` (HTML) and `follows`. An empty one is a heartbeat.
 """
 
 import asyncio

@@ -1,6 +1,8 @@
 """Connects to a model's provider with the agent's API key. SDKs are loaded in a thread, and only on need."""
 
 import asyncio
+import gc
+import sys
 import os
 from contextlib import suppress
 
@@ -86,9 +88,14 @@ def _key_variable(settings: ModelOrder) -> str | None:
 def _load_client(settings: ModelOrder, key: str | None) -> ModelEndpoint:
     settings = _located(settings, key)
     with importing:
+        modules = len(sys.modules)
         from orchestra.host.runners.model.client import Client
 
-        return Client(settings, key)
+        client = Client(settings, key)
+        # An SDK stays loaded. Each full collection would otherwise stop every stream for over 100 ms to walk it.
+        if len(sys.modules) > modules:
+            gc.freeze()
+        return client
 
 
 def _load_search_client(settings: ModelOrder, key: str | None) -> SearchEndpoint:

@@ -43,12 +43,14 @@ class _Mended(httpx2.AsyncByteStream):
         rest, has_finished = b"", False
         async for chunk in self._stream:
             *lines, rest = (rest + chunk).split(b"\n")
+            mended = []
             for line in lines:
                 has_finished = has_finished or bool(_FINISHED.search(line))
                 if _DONE.fullmatch(line) and not has_finished:
-                    yield _STOP
+                    mended.append(_STOP)
                 if not _EMPTY.fullmatch(line):
-                    yield line + b"\n"
+                    mended.append(line + b"\n")
+            yield b"".join(mended)
         yield rest
 
     async def aclose(self) -> None:

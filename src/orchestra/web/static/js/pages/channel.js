@@ -3,7 +3,7 @@ import { Cards } from "../channel/cards.js";
 import { Changes } from "../channel/changes.js";
 import { tick } from "../shared/clock.js";
 import { startDirectButtons } from "../shared/direct.js";
-import { morphChildren, parse, update } from "../shared/dom.js";
+import { parse, update } from "../shared/dom.js";
 import { unfold } from "../channel/entry-decorations.js";
 import "../channel/erasure.js";
 import { refreshPreview } from "../channel/file-preview.js";
@@ -18,6 +18,7 @@ import { isPane, readingStarted, showPane } from "../channel/pane.js";
 import { isAway, onPresence } from "../shared/presence.js";
 import { startPunchList } from "../channel/punch-list.js";
 import { readMark } from "../channel/read-mark.js";
+import { updateDrafts } from "../channel/reply-drafts.js";
 import { startShell } from "../shared/navigation.js";
 import { currentTab, showChat, showTab } from "../channel/tabs.js";
 import { startThread } from "../channel/thread.js";
@@ -67,10 +68,7 @@ function onFrame(frame) {
     loadWhatIsOpen();
   }
   updateFiles(frame);
-  for (const [id, html] of Object.entries(frame.drafts ?? {})) {
-    const draft = document.getElementById(id);
-    if (draft) morphChildren(draft, parse(html));
-  }
+  updateDrafts(frame.drafts ?? {});
   cursor = frame.cursor ?? cursor;
   if (frame.cursor) writing.refresh();
   if (frame.entries) {

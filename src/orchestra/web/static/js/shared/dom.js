@@ -28,11 +28,11 @@ export async function refreshMain() {
   if (wanted) morphChildren(document.querySelector("main"), wanted);
 }
 
-/** Changes only what differs, so that focus, a selection and a click in progress survive. */
-export function morphChildren(parent, wanted) {
+/** Changes only what differs, so that focus, a selection and a click in progress survive. It skips `kept` nodes. */
+export function morphChildren(parent, wanted, kept = 0) {
   const ids = new Set([...wanted.children].map((child) => child.id));
   for (const child of [...parent.children]) if (child.id && !ids.has(child.id)) child.remove();
-  let place = parent.firstChild;
+  let place = parent.childNodes[kept] ?? null;
   for (const child of [...wanted.childNodes]) {
     const match = child.id ? [...parent.children].find((each) => each.id === child.id) : place;
     if (match?.nodeName === child.nodeName && match.id === child.id) {
