@@ -3,6 +3,7 @@ import threading
 
 from playwright.sync_api import expect
 
+from orchestra.text.markdown import render_markdown
 from support.fakes.provider_endpoint import Status
 from support.fakes.provider_formats import chat
 from support.installation import TIMEOUT_S
@@ -56,6 +57,33 @@ def test_a_selection_in_a_streaming_reply_survives_and_restart_begins_the_reply_
     expect(cy.front.locator(".writing header")).to_contain_text("attempt 2")
     cy.press("Stop talker")
     expect(cy.front.locator(".note").last).to_contain_text("@cy stopped @talker.")
+
+
+def test_a_draft_that_arrives_in_blocks_always_equals_its_whole_rendering(site, host, join):
+    wes = join("wes")
+    site.admin.script("author", "unused", host=host.name)
+    site.admin.channel("blocks", ["author"], members=["wes"])
+    wes.open("/channels/blocks")
+    wes.say("go")
+    turn, text = host.turn("author"), ""
+
+    def write(piece):
+        nonlocal text
+        turn.write(len(text), piece)
+        text += piece
+        expect(wes.draft).to_have_js_property("innerHTML", render_markdown(text, {"wes"}))
+
+    for piece in ("# Plan 😀\n\nFirst", " words for @wes", " and **more", "** <img src=x>\n\n- one", " two\n\n- three"):
+        write(piece)
+    turn.use("Bash", {"command": "make"})
+    expect(wes.front.locator(".writing .running")).to_contain_text("make")
+    write("\n\nCode:\n\n```python\nx = 1\n\n")
+    write("y = 2\n```\n\n|a|b|\n|-|-|\n|1|2|\n\nLast")
+    wes.page.reload()
+    write(" words")
+    write(".\n\nAnd the end")
+    text = ""
+    write("Begun again")
 
 
 def test_a_held_chain_goes_on_with_continue_and_ends_with_stop(site, join):

@@ -72,6 +72,23 @@ async def test_deltas(monkeypatch, steps, expected):
     assert await streamed(monkeypatch, *steps) == expected
 
 
+async def test_what_is_written_before_a_batch_is_one_delta_and_what_is_discarded_is_none(monkeypatch):
+    screen, batch = Screen(), asyncio.Event()
+    monkeypatch.setattr(reply_stream, "_next_batch", batch.wait)
+    attempt, masker = Attempt(generation=1, turn=1, attempt=1), SecretMasker()
+    kept, discarded = drafts = [reply_stream.ReplyStream(attempt, screen, masker) for _ in range(2)]
+    for word in ("One", " two"):
+        kept.write(word)
+        discarded.write(word)
+        await asyncio.sleep(0)
+    discarded.discard()
+    batch.set()
+    await asyncio.sleep(0)
+    for draft in drafts:
+        await draft.close()
+    assert screen.deltas == [(0, "One two")]
+
+
 @given(st.lists(st.sampled_from([KEY, KEY[:5], KEY[5:], "s", "k-", " "]), max_size=8).map("".join))
 def test_what_is_shown_of_growing_text_is_never_taken_back(text):
     masker = SecretMasker([KEY])

@@ -43,7 +43,7 @@ def with_headers(app: ASGIApp) -> ASGIApp:
                 headers.update(_HEADERS | {"Content-Security-Policy": policy, "Cache-Control": caching})
             await send(message)
 
-        await app(scope, receive, add)
+        await app(scope, receive, add if scope["type"] == "http" else send)
 
     return guarded
 

@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from orchestra.actions import budgets
-from orchestra.actions.channels import messages
+from orchestra.actions.channels import locked_channel, messages
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.people import accounts
 from orchestra.core.errors import NotFound, Unauthenticated
@@ -194,6 +194,67 @@ def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_al
 
     monkeypatch.setattr(page_updates, "entries_after", slowly)
     with_tabs(open_channel, scenario)
+
+
+def streaming(harness):
+    """Starts a turn, and returns a function that replaces its draft's text."""
+    harness.say("@sam go", by=BOB)
+    turn, drafts = harness.turn("sam"), harness.actions.drafts
+    drafts.open(ReplyDraft(turn.channel_id, turn.id, turn.attempt, turn.generation_id, "sam", "front"))
+
+    def write(text):
+        drafts.write(drafts.get(turn.id), 0, text, InstallationMasks([]))
+        harness.actions.notifier.notify([Notification(drafts_of(turn.channel_id), turn.id)])
+
+    return write
+
+
+async def change_with(buffer, text):
+    while text not in (frame := await buffer.take()):
+        pass
+    [change] = json.loads(frame)["drafts"].values()
+    return change
+
+
+def test_a_tab_is_sent_only_the_blocks_of_a_draft_that_it_lacks(open_channel):
+    write, start = streaming(open_channel), "A paragraph.\n\n" * 200
+
+    async def scenario(open_tab):
+        early = await open_tab(EVE)
+        write(start + "Then")
+        await change_with(early, "Then")
+        write(start + "Then more")
+        assert await change_with(early, "more") == {"kept": 1, "blocks": ["<p>Then more</p>\n"]}
+        whole = {"kept": 0, "blocks": ["<p>A paragraph.</p>\n" * 200, "<p>Then more</p>\n"]}
+        assert await change_with(await open_tab(CROWD[0]), "more") == whole
+        write("Afresh")
+        assert await change_with(early, "Afresh") == {"kept": 0, "blocks": ["<p>Afresh</p>\n"]}
+
+    with_tabs(open_channel, scenario)
+
+
+def test_an_event_does_not_wait_while_drafts_are_gathered(open_channel, monkeypatch):
+    monkeypatch.setattr(page_updates, "_GATHER_DRAFTS_S", 10 * TIMEOUT_S)
+    write = streaming(open_channel)
+
+    async def scenario(open_tab):
+        buffer = await open_tab(EVE)
+        await until(buffer, "state")
+        write("Some words")
+        await say(open_channel, "at once")
+        entries, _ = await until(buffer, "at once")
+        assert "<p>at once</p>" in entries
+
+    with_tabs(open_channel, scenario)
+
+
+def test_posting_reads_the_members_only_for_a_mention(open_channel, monkeypatch):
+    reads, members_of = [], locked_channel.members_of
+    monkeypatch.setattr(locked_channel, "members_of", lambda *given: reads.append(given) or members_of(*given))
+    open_channel.say("Good morning", by=BOB)
+    assert not reads
+    open_channel.say("Good morning, ＠eve", by=BOB)
+    assert len(reads) == 1
 
 
 def test_a_quiet_page_learns_that_another_channel_has_spent_the_month_s_budget(open_channel, monkeypatch):

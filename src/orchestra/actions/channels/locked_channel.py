@@ -9,6 +9,7 @@ from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
 from orchestra.actions.threads.activity import report_activity
 from orchestra.actions.threads.board_columns import add_follower, track_board_columns
+from orchestra.core.messages.mentions import may_mention
 from orchestra.core.messages.routing import Participants, Route
 from orchestra.core.network.search import WebSource
 from orchestra.core.people.permissions import Caller
@@ -63,8 +64,15 @@ class LockedChannel:
 
     @property
     def participants(self) -> Participants:
+        return self._participants(self.members)
+
+    def participants_for(self, text: str) -> Participants:
+        """Returns enough participants to route a human's text. Members, who may be many, matter only to a mention."""
+        return self._participants(self.members if may_mention(text) else ())
+
+    def _participants(self, humans: Iterable[str]) -> Participants:
         channel = self.channel
-        return Participants(tuple(self.agents), tuple(self.members), self.secretary, channel.lead, channel.mention_only)
+        return Participants(tuple(self.agents), tuple(humans), self.secretary, channel.lead, channel.mention_only)
 
     def role(self, agent: str) -> Role:
         return role_of(agent, self.secretary)

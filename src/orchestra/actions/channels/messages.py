@@ -73,7 +73,7 @@ def post_message(
         files = claim(locked, caller.handle, attachments)
         membership = _membership(locked, caller)
         last_agent = last_agent_in(locked.db, locked.channel, membership)
-        delivery = plan_route(locked.participants, locked.agents, caller.handle, text, last_agent)
+        delivery = plan_route(locked.participants_for(text), locked.agents, caller.handle, text, last_agent)
         # A host fetches files only at the start of a turn, so a message that has any must wait for a new turn.
         has_files = bool(files or (original and original.attachments))
         question = _question(locked, caller, answers, text, delivery.route) if answers and text.strip() else None

@@ -29,9 +29,13 @@ _SCAN = re.compile(
 _MARKUP = re.compile(r"[`~<>\\*_\[&|\t]| {4}")
 
 
+def may_mention(text: str) -> bool:
+    return "@" in text or "＠" in text
+
+
 def names_in(text: str) -> list[str]:
     """Returns the distinct names that follow an `@` in a text's prose, in lower case and in order."""
-    if "@" not in text and "＠" not in text:
+    if not may_mention(text):
         return []
     return list(dict.fromkeys(name for prose in _prose(text) for name, _, _ in scan(prose)))
 

@@ -139,9 +139,10 @@ class ChannelState:
         mine = (each.card for each in self.pending if each.card.is_for_you)
         return {card.publication.project for card in mine if isinstance(card, ApprovalView) and card.publication}
 
-    def busiest(self, agent: str) -> UnfinishedTurn | None:
+    def work_of(self, agent: str) -> list[UnfinishedTurn]:
+        """Returns an agent's unfinished turns, the busiest first."""
         own = (work for work in self.work if work.agent == agent)
-        return min(own, key=lambda work: _BUSIEST_FIRST.index(work.doing), default=None)
+        return sorted(own, key=lambda work: _BUSIEST_FIRST.index(work.doing))
 
     def running_jobs(self, agent: str) -> int:
         return sum(job.agent == agent and job.state == "running" for job in self.side_panel.jobs)

@@ -26,6 +26,8 @@ _HOLDERS = (
 )
 _DIGESTS_AT_ONCE = 500
 _MEMBERS = sa.select(_MEMBERSHIPS.c.human).where(_MEMBERSHIPS.c.channel_id == _HERE)
+# Read as one row, because the driver's work for each of hundreds would delay every message.
+_MEMBER_LINES = _MEMBERS.with_only_columns(sa.func.aggregate_strings(_MEMBERSHIPS.c.human, "\n"))
 _NAMED = sa.select(_AGENTS.c.handle, _AGENTS.c.approvers, _AGENTS.c.users).where(
     _AGENTS.c.approvers.is_not(None) | _AGENTS.c.users.is_not(None)
 )
@@ -84,7 +86,7 @@ def reader_groups_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[lis
     channel = db.one(Channel, id=channel_id)
     if channel.deleted_at:
         return [], readers
-    members = set(db.connection.scalars(_MEMBERS, {"channel_id": home_id(channel)}).all())
+    members = set((db.connection.scalar(_MEMBER_LINES, {"channel_id": home_id(channel)}) or "").splitlines())
     ties: dict[str, frozenset[str]] = {}
     for handle, tie in _ties(db, channel):
         ties[handle] = ties.get(handle, frozenset()) | {tie}

@@ -2,8 +2,8 @@
 
 import asyncio
 import gc
-import sys
 import os
+import sys
 from contextlib import suppress
 
 from orchestra.core.secrets.secret_values import secrets_among
