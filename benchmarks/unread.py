@@ -11,7 +11,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import alert
 from orchestra.actions.people.accounts import add_human
 from orchestra.core.people.permissions import OPERATOR, Caller
-from orchestra.queries.channels.channel_list import channel_list
+from orchestra.queries.channels.sidebar import sidebar_of
 from orchestra.queries.inbox.items import inbox_of
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
 
@@ -33,8 +33,8 @@ def read_ms(bench: Bench, messages: int) -> list[float]:
     with bench.site() as site, site.actions() as actions:
         actions.run_from_command(fill, messages)
         read = actions.database.read_now
-        assert [(each.unread, each.mentions) for each in read(channel_list, READER)] == [(SHORT, SHORT)]
-        for query in (channel_list, inbox_of):
+        assert [(each.unread, each.mentions) for each in read(sidebar_of, READER).listed] == [(SHORT, SHORT)]
+        for query in (sidebar_of, inbox_of):
             times = []
             for _ in range(40 * bench.runs):
                 start = time.perf_counter()

@@ -65,6 +65,7 @@ ROUTES = {
     "GET /inbox": Entry(SIGNED_IN),
     "GET /board": Entry(SIGNED_IN),
     "GET /channels": Entry(SIGNED_IN),
+    "GET /ui/channel-names": Entry(SIGNED_IN),
     # Memories belong to a person and not to a channel.
     "GET /memories": Entry(SIGNED_IN, backstage=True, excused=UNAUDITED),
     "GET /new-channel": Entry(SIGNED_IN),

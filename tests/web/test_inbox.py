@@ -29,5 +29,5 @@ def test_an_open_tab_and_the_api_lose_an_item_whose_message_is_redacted_or_whose
         assert counts == {"channel": room, "unread": 2, "unread_in_threads": 0, "mentions": 1, "needs_you": 1}
 
         site.admin.http.delete(f"/channels/{room}").raise_for_status()
-        assert room not in member.frames_until(socket, r"data-needs=\"\"")[-1]["channels"]
+        assert member.frames_until(socket, r"data-needs=\"\"")[-1]["order"]["channel-list"] == []
     assert member.http.get("/api/v1/inbox").json()["items"] == []

@@ -48,7 +48,7 @@ _MEMBERS = CompiledQuery(
     sa.select(_HUMANS).join(_MEMBERSHIPS).where(_MEMBERSHIPS.c.channel_id == _HOME, _HUMANS.c.disabled_at.is_(None)),
 )
 _NO_THREAD = sa.select(table_of(Channel).c.id).filter_by(root_message_id=None)
-_JOINED = CompiledQuery(Membership, select_by(Membership, "human").where(_MEMBERSHIPS.c.channel_id.in_(_NO_THREAD)))
+_JOINED = CompiledQuery(Membership, select_by(Membership, "human").where(_MEMBERSHIPS.c.parent_id.is_(None)))
 
 
 def roster_of(db: Reader, channel_id: int) -> list[Agent]:

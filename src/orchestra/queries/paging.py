@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from orchestra.core.errors import Invalid
 from orchestra.schemas.views import Page
 from orchestra.store.rows import CompiledQuery, Reader, select_by
-from orchestra.store.tables import Channel, Table, table_of
+from orchestra.store.tables import Table, table_of
 
 T = TypeVar("T", bound=Table)
 V = TypeVar("V")
@@ -20,7 +20,6 @@ V = TypeVar("V")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
 _CURSOR = re.compile(r"([0-9]{1,17})-([0-2])-(-?[0-9]{1,18})")
-_CHANNELS = table_of(Channel)
 
 
 def rows_after(db: Reader, model: type[T], by: str, after: int, limit: int, **equal: object) -> list[T]:
@@ -75,6 +74,8 @@ class RowSource:
     conditions: tuple[sa.ColumnElement[bool], ...]
     # Whether the conditions select few rows through an index of their own, so that it is quickest to sort those.
     is_sparse: bool = False
+    # Conditions that no index holds. They are left out while the channels are compared, which then reads no row.
+    late_conditions: tuple[sa.ColumnElement[bool], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class TimeWindow:
 
 
 def merge_timeline(
-    db: Reader, sources: Iterable[RowSource], channels: sa.Select[int], window: TimeWindow
+    db: Reader, sources: Iterable[RowSource], channels: sa.SelectBase, window: TimeWindow
 ) -> list[TimelinePosition]:
     """Returns the positions of the first rows in a time window, across several tables and channels.
 
@@ -120,23 +121,31 @@ def merge_timeline(
             # Adding 0 keeps the database from walking each channel's index instead of the conditions' own.
             add(source, rows.where((channel + 0).in_(channels)))
             continue
-        first = rows.with_only_columns(source.table.c.created_at).where(channel == _CHANNELS.c.id).limit(1)
-        head = first.scalar_subquery().label("head")
-        firsts = sa.select(head, _CHANNELS.c.id).where(_CHANNELS.c.id.in_(channels))
-        firsts = firsts.order_by((head.desc() if window.newest_first else head.asc()).nulls_last())
-        heads = db.connection.execute(firsts, _bounds(window.narrowed(found))).all()
         of_one = rows.where(channel == sa.bindparam("channel"))
-        for at, id in heads:
-            left = window.narrowed(found)
-            if at is None or not left.earliest <= at <= left.latest:
-                break
-            add(source, of_one, channel=id)
+        with db.connection.execute(_heads(source, channels, window), _bounds(window.narrowed(found))) as heads:
+            for at, id in heads:
+                left = window.narrowed(found)
+                if at is None or not left.earliest <= at <= left.latest:
+                    break
+                add(source, of_one, channel=id)
     return found
+
+
+def _heads(source: RowSource, channels: sa.SelectBase, window: TimeWindow) -> sa.Select[datetime, int]:
+    """Selects for each channel the time before which it has no row for the window, in the window's order."""
+    id = channels.subquery().c[0]
+    rows = _rows(replace(source, late_conditions=()), window).with_only_columns(source.table.c.created_at)
+    head = rows.where(source.table.c.channel_id == id).limit(1).scalar_subquery().label("head")
+    return sa.select(head, id).order_by((head.desc() if window.newest_first else head.asc()).nulls_last())
 
 
 def _rows(source: RowSource, window: TimeWindow) -> sa.Select[datetime, int]:
     at, id = source.table.c.created_at, source.table.c.id
-    statement = sa.select(at, id).where(*source.conditions, at.between(sa.bindparam("from"), sa.bindparam("to")))
+    statement = (
+        sa.select(at, id)
+        .where(*source.conditions, *source.late_conditions)
+        .where(at.between(sa.bindparam("from"), sa.bindparam("to")))
+    )
     if after := window.after:
         # Rows with exactly the cursor's time are ordered by rank and then id. Skip those up to the cursor.
         if source.rank == after.rank:

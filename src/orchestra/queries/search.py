@@ -49,7 +49,7 @@ def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
     cursor = _cursor(db, asked.after)
     extents = None if caller.admin and not asked.channel else _extents(db, accesses.values())
     messages = _find_messages(db, query, extents, asked, cursor)
-    items = _find_items(db, query, accesses, asked, cursor, messages[-1] if messages[asked.limit :] else None)
+    items = _find_items(db, caller, query, accesses, asked, cursor, messages[-1] if messages[asked.limit :] else None)
     found = [place.id for place in sorted(messages + items, reverse=asked.order == "newest")]
     # The index has only narrowed down the candidates. Access to each one is checked against its own row.
     accesses = accesses_to(db, caller, channel_ids_among(db, shown := found[: asked.limit]))
@@ -94,7 +94,13 @@ def _find_messages(
 
 
 def _find_items(
-    db: Reader, query: Query, accesses: AccessById, asked: Search, cursor: _Place | None, last: _Place | None
+    db: Reader,
+    caller: Caller,
+    query: Query,
+    accesses: AccessById,
+    asked: Search,
+    cursor: _Place | None,
+    last: _Place | None,
 ) -> list[_Place]:
     """Returns the next page of matching card items, plus one more if another page follows.
 
@@ -102,7 +108,7 @@ def _find_items(
     """
     order = [_ITEMS.c.after_message, _ITEMS.c.created_at, -_ITEMS.c.id]
     channels = is_covered(_ITEMS.c.channel_id, accesses)
-    statement = sa.select(*order).where(PUT_TO_A_HUMAN, channels, readable(db, accesses.values()))
+    statement = sa.select(*order).where(PUT_TO_A_HUMAN, channels, readable(db, caller))
     low, high = (last, cursor) if asked.order == "newest" else (cursor, last)
     place = sa.tuple_(*order)
     if low:

@@ -1,10 +1,11 @@
 """Tells each tab that shows a board when to load it again."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 
 from orchestra.live.notifier import Notification, threads_of
-from orchestra.queries.channels.channel_list import ListedChannel, attention_topic
+from orchestra.queries.channels.channel_list import attention_topic
+from orchestra.queries.channels.sidebar import Sidebar
 from orchestra.queries.streams.feeds import Follower
 from orchestra.web.channel.socket_frames import encoded
 
@@ -24,13 +25,11 @@ class OpenBoards:
     def topics(self) -> set[str]:
         return set().union(*self._topics.values())
 
-    def update(
-        self, tabs: Mapping[Follower, tuple[str, Sequence[ListedChannel]]], notifications: set[Notification]
-    ) -> None:
-        """Ends a round of the feed. `tabs` has each tab's path, and the channels that its person may see."""
+    def update(self, tabs: Iterable[tuple[Follower, str, Sidebar]], notifications: set[Notification]) -> None:
+        """Ends a round of the feed. `tabs` has each tab with its path and its sidebar."""
         heard = {notification.topic for notification in notifications}
         before, owed, self._owed = self._topics, self._owed, set()
-        self._topics = {tab: topics for tab, (path, listed) in tabs.items() if (topics := _topics(tab, path, listed))}
+        self._topics = {tab: topics for tab, path, sidebar in tabs if (topics := _topics(tab, path, sidebar))}
         for tab, topics in self._topics.items():
             if topics != before.get(tab):
                 # The new topics are listened to from the next round. A board that loads sooner could miss a change.
@@ -47,8 +46,8 @@ class OpenBoards:
             tab.buffer.when_drained(self._wake)
 
 
-def _topics(tab: Follower, path: str, listed: Sequence[ListedChannel]) -> frozenset[str]:
+def _topics(tab: Follower, path: str, sidebar: Sidebar) -> frozenset[str]:
     if not (board := _BOARD.fullmatch(path)):
         return frozenset()
-    shown = [each for each in listed if (each.name == board[1] if board[1] else each.joined)]
-    return frozenset([attention_topic(tab.caller.handle), *(threads_of(each.id) for each in shown)])
+    shown = [each.id for each in sidebar.listed if each.name == board[1]] if board[1] else sidebar.joined
+    return frozenset([attention_topic(tab.caller.handle), *map(threads_of, shown)])

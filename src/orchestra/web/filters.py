@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable
 
 from markupsafe import Markup
 from pydantic_core import from_json
 
 from orchestra.core.messages.plain_text import first_words
-from orchestra.queries.channels.channel_list import ListedChannel
+from orchestra.queries.channels.sidebar import Sidebar
 from orchestra.store.tables import Message
 
 _KEY_ARGUMENTS = ("command", "path", "file_path", "url")
@@ -50,9 +49,9 @@ def quoted_line(original: Message) -> str:
     return first_words(original.text) or next((str(file["name"]) for file in original.attachments or ()), "")
 
 
-def channel_label(name: str, listed: Iterable[ListedChannel]) -> str:
+def channel_label(name: str, sidebar: Sidebar) -> str:
     """Returns what the reader's sidebar calls a channel: `@agent` for a direct conversation of theirs, or `#name`."""
-    return next((each.label for each in listed if each.name == name), f"#{name}")
+    return sidebar.direct_labels.get(name, f"#{name}")
 
 
 def is_web_address(link: str | None) -> bool:

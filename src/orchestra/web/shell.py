@@ -1,5 +1,6 @@
 """Declares the pages' routes, and renders a page for someone who is signed in, with the list of channels beside it."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import wraps
 
@@ -10,7 +11,8 @@ from starlette.routing import Route
 from orchestra.api.authentication import SESSION_COOKIE, csrf_token
 from orchestra.api.operations import ApiCall, Operations
 from orchestra.api.server import server_of
-from orchestra.queries.channels.channel_list import channel_list
+from orchestra.core.names import CHANNEL_NAME
+from orchestra.queries.channels.sidebar import sidebar_of
 from orchestra.schemas.views import View
 from orchestra.web.auth.browser import viewer_of
 from orchestra.web.site import PRIVATE
@@ -18,6 +20,8 @@ from orchestra.web.templating import render
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 Handler = Callable[..., Awaitable[Response]]
+
+_CHANNEL_PATH = re.compile(f"/channels/({CHANNEL_NAME.pattern})")
 
 
 class RenderedHtml(View):
@@ -62,10 +66,16 @@ class Routes:
         return self._pages + private
 
 
+def channel_in(path: str) -> str | None:
+    """Returns the name of the channel that a page belongs to. A thread's pages belong to its channel."""
+    match = _CHANNEL_PATH.match(path)
+    return match[1] if match else None
+
+
 async def page(call: ApiCall, template: str, /, **values: object) -> Response:
-    channels = await call.read(channel_list, call.caller)
     csrf = csrf_token(call.request.cookies[SESSION_COOKIE])
     path = call.request.url.path
+    channels = await call.read(sidebar_of, call.caller, channel_in(path))
     control = "⌘" if "Mac OS" in call.request.headers.get("User-Agent", "") else "Ctrl"
     shell = {"me": call.caller, "csrf": csrf, "path": path, "channels": channels, "control": control}
     return HTMLResponse(render(template, **shell, **values))

@@ -13,8 +13,8 @@ from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.actions.turns import stop
 from orchestra.orchestrator.loops import deadlines
 from orchestra.queries.access import channel_access
-from orchestra.queries.channels.channel_list import channel_list
 from orchestra.queries.channels.channel_state import channel_state_of
+from orchestra.queries.channels.sidebar import sidebar_of
 from orchestra.queries.channels.timeline import open_at
 from orchestra.queries.inbox.items import inbox_of
 from orchestra.queries.streams.audience import reader_groups_of
@@ -62,7 +62,7 @@ def cost(harness, query, by):
 def test_idle_threads_add_nothing_to_a_page_or_a_timer(harness):
     now = harness.now
     queries = {
-        "sidebar": lambda db, at: channel_list(db, at.caller),
+        "sidebar": lambda db, at: sidebar_of(db, at.caller),
         "inbox": lambda db, at: (inbox_of(db, at.caller), outage_failures(db, at.caller, now)),
         "state": lambda db, at: channel_state_of(db, at, harness.actions.drafts, now, ()),
         "timeline": lambda db, at: open_at(db, at, None),

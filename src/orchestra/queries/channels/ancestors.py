@@ -23,14 +23,15 @@ def home_of(db: Reader, channel: Channel) -> Channel:
     return db.one(Channel, id=channel.parent_id) if is_thread(channel) else channel
 
 
+def home_id_of(channel: sa.FromClause) -> sa.ColumnElement[int]:
+    """Returns `home_id` as an expression over a row of the table of channels."""
+    return sa.case((channel.c.root_message_id.is_(None), channel.c.id), else_=channel.c.parent_id)
+
+
 def home_id_in_sql(channel_id: sa.ColumnElement[int]) -> sa.ScalarSelect[int]:
     """Returns `home_id` as a subquery."""
-    row = _CHANNELS.alias().c
-    return (
-        sa.select(sa.case((row.root_message_id.is_(None), row.id), else_=row.parent_id))
-        .where(row.id == channel_id)
-        .scalar_subquery()
-    )
+    row = _CHANNELS.alias()
+    return sa.select(home_id_of(row)).where(row.c.id == channel_id).scalar_subquery()
 
 
 def with_ancestors(db: Reader, channel: Channel) -> Iterator[Channel]:

@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
+from orchestra.core.people.permissions import Caller
 from orchestra.core.types import AuthorKind, ItemKind, Lane
-from orchestra.queries.access import AccessById, ChannelAccess, audit_admin_read
+from orchestra.queries.access import AccessById, audit_admin_read
 from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.queries.channels.messages import message_view
 from orchestra.queries.paging import rows_after
-from orchestra.queries.threads.coverage import is_covered
+from orchestra.queries.threads.coverage import reads_backstage_in
 from orchestra.schemas.views import CardSummary, MessageView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Card, CardItem, Message, table_of
@@ -19,17 +20,17 @@ _ITEMS, _CARDS = table_of(CardItem), table_of(Card)
 _BATCH = 100
 
 
-def readable(db: Reader, accesses: Collection[ChannelAccess]) -> sa.ColumnElement[bool]:
-    """Returns a condition that selects, among the card items of these channels and their threads, the readable ones.
+def readable(db: Reader, caller: Caller) -> sa.ColumnElement[bool]:
+    """Returns a condition that selects, among the card items of channels that the caller may see, the readable ones.
 
     It is the SQL equivalent of `approvals.may_see_card`.
     """
-    if not (front_only := [each for each in accesses if not each.reads_backstage]):
+    if caller.admin:
         return sa.true()
-    approved = [agent.handle for agent in db.find(Agent) if may_see_card(front_only[0], "backstage", agent)]
+    approved = [agent.handle for agent in db.find(Agent) if caller.handle in (agent.approvers or ())]
     return sa.or_(
         _ITEMS.c.lane == "front",
-        ~is_covered(_ITEMS.c.channel_id, [each.channel.id for each in front_only]),
+        reads_backstage_in(caller.handle, _ITEMS.c.channel_id),
         sa.exists().where(_CARDS.c.id == _ITEMS.c.card_id, _CARDS.c.agent.in_(approved)).correlate(_ITEMS),
     )
 

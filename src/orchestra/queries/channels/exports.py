@@ -71,7 +71,7 @@ def plan_export_batch(
     """
     for lane in lanes:
         access.require_lane(lane)
-    own, items = access.channel, _ITEM_SIZES.where(readable(db, [access]))
+    own, items = access.channel, _ITEM_SIZES.where(readable(db, access.caller))
     if after is None and own.root_message_id:
         return ExportBatch([[own.root_message_id]], ExportCursor(own.id))
     cursor = start = after or ExportCursor(own.id)

@@ -4,28 +4,32 @@ An alert is not removed when its card is decided or its turn is stopped. Instead
 to, so no action can forget to remove one. Settled alerts are deleted later, only to keep these reads short.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
+from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import State
-from orchestra.queries.access import AccessById, ChannelAccess
+from orchestra.queries.access import AccessById
 from orchestra.queries.approvals import agents_of_cards, may_decide_card
-from orchestra.queries.threads.accesses import with_threads
+from orchestra.queries.channels.ancestors import home_id
+from orchestra.queries.threads.coverage import accesses_to, is_member_of, reads_backstage_in
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Alert, Card, Channel, Membership, Message, SkillProposal, Turn, table_of
 
 # Counts are capped at this number, so that they cost the same in a channel of any length.
 COUNT_CAP = 100
 
+# Someone's alerts, by the id of the channel that each is in or whose thread it is in.
+HomeAlerts = Mapping[int, Sequence[Alert]]
+
 _ALERTS, _CARDS, _CHANNELS = table_of(Alert), table_of(Card), table_of(Channel)
 _MEMBERSHIPS, _MESSAGES, _TURNS = table_of(Membership), table_of(Message), table_of(Turn)
 _PROPOSALS = table_of(SkillProposal)
 _HELD, _KIND = _TURNS.alias("held"), _ALERTS.c.kind
-# The channel whose members may read an alert. No index serves this expression, so SQLite cannot choose to go channel by
-# channel and then sort it all.
-_HOME = sa.case((_CHANNELS.c.root_message_id.is_(None), _CHANNELS.c.id), else_=_CHANNELS.c.parent_id)
+_HUMAN, _IS_ADMIN = sa.bindparam("human", type_=sa.Text), sa.bindparam("is_admin", type_=sa.Boolean)
 
 _SUBJECTS = (
     _ALERTS.join(_CHANNELS, _CHANNELS.c.id == _ALERTS.c.channel_id)
@@ -56,11 +60,11 @@ _OPEN = (
     sa.select(_ALERTS)
     .select_from(_SUBJECTS)
     .where(
-        _ALERTS.c.human == sa.bindparam("human"),
+        _ALERTS.c.human == _HUMAN,
         _IS_NEEDED,
-        _HOME.in_(sa.bindparam("seen", expanding=True)),
         _CHANNELS.c.deleted_at.is_(None),
-        _MESSAGES.c.lane.is_distinct_from("backstage") | _HOME.in_(sa.bindparam("backstage", expanding=True)),
+        _IS_ADMIN | is_member_of(_HUMAN, _CHANNELS),
+        _MESSAGES.c.lane.is_distinct_from("backstage") | _IS_ADMIN | reads_backstage_in(_HUMAN, _CHANNELS.c.id),
     )
 )
 
@@ -74,16 +78,12 @@ AFTER = _OPEN.where(_ALERTS.c.id > sa.bindparam("after")).order_by(_ALERTS.c.id)
 ONE = _OPEN.where(_ALERTS.c.id == sa.bindparam("id"))
 
 
-def open_alerts(db: Reader, accesses: Sequence[ChannelAccess], which: sa.Select[Any], **values: object) -> list[Alert]:
+def open_alerts(db: Reader, caller: Caller, which: sa.Select[Any], **values: object) -> list[Alert]:
     """Returns one person's alerts that match the query `which`, in the channels and lanes that they may read now.
 
-    `accesses` has no threads, since access to a channel covers them. Pass the result through `drop_undecidable_alerts`,
-    which checks that they may still decide each card.
+    Pass the result through `drop_undecidable_alerts`, which checks that they may still decide each card.
     """
-    if not accesses:
-        return []
-    seen, backstage = [v.channel.id for v in accesses], [v.channel.id for v in accesses if v.reads_backstage]
-    return db.select(Alert, which, human=accesses[0].caller.handle, seen=seen, backstage=backstage, **values)
+    return db.select(Alert, which, human=caller.handle, is_admin=caller.admin, **values)
 
 
 def drop_undecidable_alerts(db: Reader, accesses: AccessById, alerts: list[Alert]) -> list[Alert]:
@@ -96,11 +96,16 @@ def drop_undecidable_alerts(db: Reader, accesses: AccessById, alerts: list[Alert
     return [alert for alert in alerts if alert.card_id is None or alert.card_id in theirs]
 
 
-def waits_and_failures(db: Reader, accesses: Sequence[ChannelAccess]) -> list[tuple[Alert, Channel]]:
-    """Returns one person's inbox items apart from mentions, each with its channel or thread."""
-    found = open_alerts(db, accesses, WAITS) + open_alerts(db, accesses, NEWEST_FAILURES)
-    places = with_threads(db, accesses, (alert.channel_id for alert in found))
-    return [(alert, places[alert.channel_id].channel) for alert in drop_undecidable_alerts(db, places, found)]
+def alerts_by_home(db: Reader, caller: Caller, among: Collection[int] | None = None) -> HomeAlerts:
+    """Returns one person's inbox items apart from mentions, everywhere or only `among` some channels and threads."""
+    kinds = [each if among is None else each.where(_CHANNELS.c.id.in_(among)) for each in (WAITS, NEWEST_FAILURES)]
+    if not (found := [alert for which in kinds for alert in open_alerts(db, caller, which)]):
+        return {}
+    places = accesses_to(db, caller, (alert.channel_id for alert in found))
+    by_home: defaultdict[int, list[Alert]] = defaultdict(list)
+    for alert in drop_undecidable_alerts(db, places, found):
+        by_home[home_id(places[alert.channel_id].channel)].append(alert)
+    return dict(by_home)
 
 
 def settled_alerts(db: Reader, limit: int) -> list[int]:

@@ -1,18 +1,16 @@
 """Reads someone's inbox."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestra.core.people.permissions import Caller
 from orchestra.core.text.sizes import one_line
-from orchestra.queries.access import ChannelAccess, audit_admin_read
+from orchestra.queries.access import audit_admin_read
 from orchestra.queries.approvals import agents_of_cards, approval_view, question_view
 from orchestra.queries.channels.ancestors import home_id
-from orchestra.queries.channels.channel_list import channel_list
-from orchestra.queries.directory import accesses_of
+from orchestra.queries.channels.channel_list import channel_names, with_counts
 from orchestra.queries.inbox import alerts
-from orchestra.queries.inbox.alerts import drop_undecidable_alerts, open_alerts
-from orchestra.queries.threads.accesses import with_threads
+from orchestra.queries.inbox.alerts import alerts_by_home, drop_undecidable_alerts, open_alerts
+from orchestra.queries.threads.coverage import accesses_to
 from orchestra.queries.threads.summaries import titles_of
 from orchestra.schemas.inbox import EXCERPT_CHARS, InboxItem, UnreadView
 from orchestra.schemas.views import Page
@@ -31,10 +29,9 @@ class Inbox:
 
 
 def inbox_of(db: Reader, caller: Caller) -> Inbox:
-    accesses = accesses_of(db, caller)
     kinds = (alerts.WAITS, alerts.NEWEST_FAILURES, alerts.NEWEST_MENTIONS)
-    found = sorted((alert for which in kinds for alert in open_alerts(db, accesses, which)), key=lambda alert: alert.id)
-    items = _items(db, accesses, found)
+    found = sorted((alert for which in kinds for alert in open_alerts(db, caller, which)), key=lambda alert: alert.id)
+    items = _items(db, caller, found)
     news = [item for item in reversed(items) if not _holds_up_work(item)]
     agents = {agent.handle for agent in db.find(Agent, handle=tuple({item.author for item in items}))}
     waits = [item for item in items if _holds_up_work(item)]
@@ -42,18 +39,16 @@ def inbox_of(db: Reader, caller: Caller) -> Inbox:
 
 
 def items_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[InboxItem]:
-    accesses = accesses_of(db, caller)
-    rows = open_alerts(db, accesses, alerts.AFTER, after=after, limit=limit + 1)
-    return Page(items=_items(db, accesses, rows[:limit]), next=rows[limit - 1].id if rows[limit:] else None)
+    rows = open_alerts(db, caller, alerts.AFTER, after=after, limit=limit + 1)
+    return Page(items=_items(db, caller, rows[:limit]), next=rows[limit - 1].id if rows[limit:] else None)
 
 
 def item_of(db: Reader, caller: Caller, alert_id: int) -> InboxItem | None:
-    accesses = accesses_of(db, caller)
-    return next(iter(_items(db, accesses, open_alerts(db, accesses, alerts.ONE, id=alert_id))), None)
+    return next(iter(_items(db, caller, open_alerts(db, caller, alerts.ONE, id=alert_id))), None)
 
 
 def unread_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[UnreadView]:
-    rows = sorted((each for each in channel_list(db, caller) if each.id > after), key=lambda each: each.id)
+    rows = sorted((each for each in channel_names(db, caller) if each.id > after), key=lambda each: each.id)
     views = [
         UnreadView(
             channel=each.name,
@@ -62,17 +57,17 @@ def unread_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[Unr
             mentions=each.mentions,
             needs_you=each.needs_you,
         )
-        for each in rows
+        for each in with_counts(db, caller, rows[:limit], alerts_by_home(db, caller))
     ]
-    return Page(items=views[:limit], next=rows[limit - 1].id if rows[limit:] else None)
+    return Page(items=views, next=rows[limit - 1].id if rows[limit:] else None)
 
 
 def _holds_up_work(item: InboxItem) -> bool:
     return item.turn_id is not None and item.kind not in ("mention", "failure", "skill")
 
 
-def _items(db: Reader, accesses: Sequence[ChannelAccess], found: list[Alert]) -> list[InboxItem]:
-    by_channel = with_threads(db, accesses, (alert.channel_id for alert in found))
+def _items(db: Reader, caller: Caller, found: list[Alert]) -> list[InboxItem]:
+    by_channel = accesses_to(db, caller, (alert.channel_id for alert in found))
     found = drop_undecidable_alerts(db, by_channel, found)
     titles = titles_of(db, [access.channel for access in by_channel.values()])
     cards = {card.id: card for card in db.find(Card, id=tuple(alert.card_id for alert in found if alert.card_id))}

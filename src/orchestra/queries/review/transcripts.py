@@ -13,7 +13,6 @@ import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import State
-from orchestra.queries.access import AccessById
 from orchestra.queries.channels.card_items import (
     audit_admin_reads,
     channel_ids_among,
@@ -24,7 +23,7 @@ from orchestra.queries.channels.card_items import (
 from orchestra.queries.directory import agent_named, human_named
 from orchestra.queries.paging import RowSource, TimelinePosition, TimeWindow, end_of_day, merge_timeline
 from orchestra.queries.review.reviews import turn_summaries_by_id
-from orchestra.queries.threads.coverage import accesses_to, chosen_accesses, covered_ids, is_covered
+from orchestra.queries.threads.coverage import accesses_to, chosen_ids, reads_backstage_in
 from orchestra.schemas.reviews import Transcript, TranscriptEntry, WhichTranscripts
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, CardItem, Chain, Handle, Message, Review, Turn, table_of
@@ -40,9 +39,10 @@ _FEW_CHAINS = 5_000
 
 
 def transcript(db: Reader, caller: Caller, query: WhichTranscripts) -> Transcript:
-    accesses, by_turn = chosen_accesses(db, caller, query.channel), query.selects_turns
-    sources = _turns(db, accesses, query) if by_turn else _everything(db, accesses)
-    places = merge_timeline(db, sources, covered_ids(accesses), _window(query))
+    by_turn = query.selects_turns
+    channels = chosen_ids(db, caller, query.channel)
+    sources = _turns(db, caller, query) if by_turn else _everything(db, caller)
+    places = merge_timeline(db, sources, channels, _window(query))
     shown = places[: query.limit]
     cursor = shown[-1].cursor if places[query.limit :] else None
     return Transcript(items=_entries(db, caller, shown, by_turn=by_turn), next=cursor)
@@ -65,24 +65,25 @@ def _window(query: WhichTranscripts) -> TimeWindow:
     return window
 
 
-def _everything(db: Reader, accesses: AccessById) -> list[RowSource]:
+def _everything(db: Reader, caller: Caller) -> list[RowSource]:
     message = _MESSAGES.c
-    front_only = [id for id, each in accesses.items() if not each.reads_backstage]
-    in_lanes = (message.lane == "front") | ~is_covered(message.channel_id, front_only) if front_only else sa.true()
+    in_lanes = (
+        sa.true() if caller.admin else (message.lane == "front") | reads_backstage_in(caller.handle, message.channel_id)
+    )
     # A turn is listed only if it posted nothing at all, and not in place of a report that the caller may not read.
     is_silent = ~sa.exists().where(message.turn_id == _TURNS.c.id, message.author_kind == "agent")
     return [
-        RowSource(_MESSAGES, _MESSAGE, (in_lanes,)),
+        RowSource(_MESSAGES, _MESSAGE, (), late_conditions=(in_lanes,)),
         RowSource(_TURNS, _TURN, (USE_REVIEW_INDEXES, is_silent)),
-        _items(db, accesses),
+        _items(db, caller),
     ]
 
 
-def _items(db: Reader, accesses: AccessById, *conditions: sa.ColumnElement[bool]) -> RowSource:
-    return RowSource(_ITEMS, _ITEM, (PUT_TO_A_HUMAN, readable(db, accesses.values()), *conditions))
+def _items(db: Reader, caller: Caller, *conditions: sa.ColumnElement[bool]) -> RowSource:
+    return RowSource(_ITEMS, _ITEM, (PUT_TO_A_HUMAN, readable(db, caller), *conditions))
 
 
-def _turns(db: Reader, accesses: AccessById, query: WhichTranscripts) -> list[RowSource]:
+def _turns(db: Reader, caller: Caller, query: WhichTranscripts) -> list[RowSource]:
     turn, conditions, is_sparse = _TURNS.c, [], bool(query.review)
     if query.agent:
         conditions.append(turn.agent == agent_named(db, query.agent, or_deleted=True).handle)
@@ -108,9 +109,7 @@ def _turns(db: Reader, accesses: AccessById, query: WhichTranscripts) -> list[Ro
         _CHAINS.c.id == turn.chain_id,
         _CHAINS.c.opener != human,
     )
-    return (
-        [turns] if conditions else [RowSource(_MESSAGES, _MESSAGE, wrote), turns, _items(db, accesses, in_other_chain)]
-    )
+    return [turns] if conditions else [RowSource(_MESSAGES, _MESSAGE, wrote), turns, _items(db, caller, in_other_chain)]
 
 
 def _entries(db: Reader, caller: Caller, places: list[TimelinePosition], *, by_turn: bool) -> list[TranscriptEntry]:

@@ -16,7 +16,7 @@ from orchestra.core.threads import STAGES, Stage
 from orchestra.queries.access import ChannelAccess, require_access
 from orchestra.queries.channels.ancestors import home_id, home_of
 from orchestra.queries.directory import accesses_of
-from orchestra.queries.inbox.alerts import waits_and_failures
+from orchestra.queries.inbox.alerts import alerts_by_home
 from orchestra.queries.inbox.unread import Unread, unread_by_thread
 from orchestra.queries.threads.summaries import standing_in, summarise
 from orchestra.queries.threads.work import Work, work_in_progress
@@ -120,7 +120,8 @@ def _views(
     names = {home.channel.id: home.channel.name for home in homes}
     joined = {home.channel.id for home in homes if home.is_member}
     unread = unread_by_thread(db, homes[0].caller.handle, [each.id for each in threads if each.parent_id in joined])
-    items = Counter(alert.channel_id for alert, _ in waits_and_failures(db, homes))
+    alerts = alerts_by_home(db, homes[0].caller, [each.id for each in threads])
+    items = Counter(alert.channel_id for here in alerts.values() for alert in here)
     return {
         thread.id: BoardThread.model_validate(
             vars(summary)

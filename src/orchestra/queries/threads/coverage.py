@@ -7,13 +7,13 @@ import sqlalchemy as sa
 from orchestra.core.people.permissions import Caller
 from orchestra.core.text.sizes import one_line
 from orchestra.queries.access import AccessById, ChannelAccess, channel_access
-from orchestra.queries.channels.ancestors import home_id, home_id_in_sql
+from orchestra.queries.channels.ancestors import home_id, home_id_in_sql, home_id_of
 from orchestra.queries.directory import accesses_of
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Channel, Membership, Message, table_of
 
 TITLE_CHARS = 60
-_CHANNELS, _MESSAGES = table_of(Channel), table_of(Message)
+_CHANNELS, _MEMBERSHIPS, _MESSAGES = table_of(Channel), table_of(Membership), table_of(Message)
 
 
 def literal_ids(ids: Iterable[int]) -> sa.BindParameter[list[int]]:
@@ -32,6 +32,31 @@ def covered_ids(channel_ids: Collection[int], *, or_deleted: bool = False) -> sa
 def is_covered(channel_id: sa.ColumnElement[int], channel_ids: Collection[int]) -> sa.ColumnElement[bool]:
     """Returns a condition that a row is in one of these channels or their threads. It costs one lookup for each row."""
     return channel_id.in_(literal_ids(channel_ids)) | home_id_in_sql(channel_id).in_(literal_ids(channel_ids))
+
+
+def is_member_of(human: str | sa.ColumnElement[str], channel: sa.FromClause) -> sa.ColumnElement[bool]:
+    """Returns a condition that someone is a member of a channel or, if it is a thread, of its parent."""
+    joined = _MEMBERSHIPS.alias().c
+    return sa.exists().where(joined.channel_id == home_id_of(channel), joined.human == human).correlate(channel)
+
+
+def reads_backstage_in(human: str | sa.ColumnElement[str], channel_id: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
+    """Returns `may_read_backstage` as a condition, for a member of a channel or thread who is no admin."""
+    here, home = _CHANNELS.alias(), _CHANNELS.alias().c
+    may_read = (home.backstage == "members") | (home.owner == human)
+    return sa.exists().where(here.c.id == channel_id, home.id == home_id_of(here), may_read)
+
+
+def chosen_ids(db: Reader, caller: Caller, name: str | None, *, or_deleted: bool = False) -> sa.SelectBase:
+    """Returns `covered_ids` of one channel or thread or, with no name, of every channel that the caller may see."""
+    if name:
+        return covered_ids([channel_access(db, caller, name).channel.id], or_deleted=or_deleted)
+    row, mine = _CHANNELS.alias().c, _MEMBERSHIPS.alias().c
+    ids = sa.select(row.id) if or_deleted else sa.select(row.id).where(row.deleted_at.is_(None))
+    if caller.admin:
+        return ids
+    joined = sa.select(mine.channel_id).where(mine.human == caller.handle, mine.parent_id.is_(None))
+    return sa.union_all(joined, ids.where(row.parent_id.in_(joined), row.root_message_id.is_not(None)))
 
 
 def chosen_accesses(db: Reader, caller: Caller, name: str | None) -> AccessById:

@@ -11,8 +11,8 @@ from orchestra.core.turns.fallbacks import RECENTLY_S, outage_limit_s
 from orchestra.core.turns.states import State
 from orchestra.core.types import lane_of
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.directory import accesses_of, roster_of
-from orchestra.queries.threads.accesses import with_threads
+from orchestra.queries.directory import roster_of
+from orchestra.queries.threads.coverage import accesses_to
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, HistoryEntry, Input, Turn, table_of
 
@@ -59,10 +59,9 @@ def failed_by_outage(db: Reader, accesses: Sequence[ChannelAccess], now: datetim
 
 def outage_failures(db: Reader, caller: Caller, now: datetime) -> Counter[str]:
     """Counts the turns of `failed_by_outage` in each channel that the caller is a member of."""
-    joined = [access for access in accesses_of(db, caller) if access.is_member]
     recent = db.select(Turn, _UNAVAILABLE, since=now - _RETRIED_TOGETHER)
-    accesses = with_threads(db, joined, (turn.channel_id for turn in recent))
-    failed = failed_by_outage(db, list(accesses.values()), now)
+    accesses = accesses_to(db, caller, (turn.channel_id for turn in recent))
+    failed = failed_by_outage(db, [access for access in accesses.values() if access.is_member], now)
     return Counter(accesses[turn.channel_id].channel.name for turn in failed)
 
 

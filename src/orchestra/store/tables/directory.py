@@ -186,6 +186,7 @@ class Membership(Table, table=True):
 
     __tablename__ = "memberships"
     __table_args__ = (
+        partial_index("joined_channels", "human", where="parent_id IS NULL"),
         partial_index("followed_by_activity", "human", "last_message_id", where="last_message_id IS NOT NULL"),
         partial_index("unread_threads", "human", "parent_id", "last_message_id", where="read_seq < reply_seq"),
         partial_index("unread_mentions", "human", "parent_id", where="read_seq < mentioned_seq"),

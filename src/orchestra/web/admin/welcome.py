@@ -9,6 +9,7 @@ from orchestra.api.operations import ApiCall
 from orchestra.core.people.permissions import require_admin
 from orchestra.orchestrator.price_lookup import look_up_new_models
 from orchestra.protocol.runners import PRESET_NAMES, Preset
+from orchestra.queries.channels.channel_list import channel_names_if_few
 from orchestra.queries.directory import agents, hosts
 from orchestra.queries.projects import projects
 from orchestra.queries.providers import free_provider_names, providers
@@ -47,6 +48,7 @@ async def welcome(call: ApiCall) -> Response:
     values = {
         "handles": handles,
         "host": host,
+        "has_channels": await call.read(channel_names_if_few, call.caller, 0) is None,
         "runner": dict(models[-1].runner) if models else {},
         "runner_has_key": bool(models) and models[-1].has_api_key,
         "providers": await call.read(providers, call.caller),

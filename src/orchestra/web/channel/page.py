@@ -13,7 +13,7 @@ from orchestra.core import limits
 from orchestra.core.types import Lane
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.ancestors import is_thread
-from orchestra.queries.channels.channel_list import channel_list
+from orchestra.queries.channels.channel_list import channel_names
 from orchestra.queries.channels.channel_state import ChannelState, channel_state_of
 from orchestra.queries.channels.entries import MessageEntry
 from orchestra.queries.channels.messages import message_in
@@ -72,7 +72,7 @@ class MessageSource(SourceText):
 
 @route.page("/")
 async def home(call: ApiCall) -> Response:
-    if channels := await call.read(channel_list, call.caller):
+    if channels := await call.read(channel_names, call.caller):
         return RedirectResponse(f"/channels/{channels[0].name}", 303)
     return RedirectResponse("/welcome", 303) if call.caller.admin else await page(call, "channel/no-channels.html")
 

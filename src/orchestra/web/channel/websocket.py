@@ -1,8 +1,9 @@
 """Serves each tab's WebSocket, which only carries updates to the page. Commands are sent as POSTs.
 
 A frame is a JSON object with any of `channels`, `entries`, `state` (HTML), `drafts` (changed blocks by element id),
-`cursor` and `erased`. A channel's may have `threads` (the ids of those that changed, or "all") and `read` (its reader's
-read marks moved), and a thread's `root` (HTML) and `follows`. An empty one is a heartbeat.
+`cursor` and `erased`. `channels` has the parts of the sidebar that changed, and comes with `order` if rows came, went
+or moved. A channel's frame may have `threads` (the ids of those that changed, or "all") and `read` (its reader's read
+marks moved), and a thread's `root` (HTML) and `follows`. An empty one is a heartbeat.
 """
 
 import asyncio
@@ -29,7 +30,7 @@ from orchestra.web import assets
 from orchestra.web.auth.browser import is_own_origin, viewer_of
 from orchestra.web.channel.page_updates import ChannelFeed, OutOfDate, Tab
 from orchestra.web.channel.thread_updates import ChannelTab, ThreadChangesFeed, ThreadTab, ThreadTopFeed
-from orchestra.web.channel.unread_counts import Sidebar, UnreadCountsFeed
+from orchestra.web.channel.unread_counts import SidebarTab, UnreadCountsFeed
 from orchestra.web.site import site_of
 
 log = logging.getLogger(__name__)
@@ -104,7 +105,7 @@ async def _send_updates(socket: WebSocket, page: FollowRequest) -> None:
         # Follow the rest only after the first frame, which a page takes to mean that it is not out of date.
         if channel:
             await stack.enter_async_context(_following_threads(socket, channel, buffer, caller))
-        sidebar = Sidebar(buffer, caller, page.path)
+        sidebar = SidebarTab(buffer, caller, page.path)
         async with server.feeds.following(UnreadCountsFeed, partial(UnreadCountsFeed, actions), sidebar):
             while True:
                 await socket.send_text(await buffer.take())

@@ -11,6 +11,8 @@ from orchestra.api.operations import ApiCall
 from orchestra.api.routes.review import get_chain, get_generation, inspect_turn, list_transcripts
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.queries.access import channel_access
+from orchestra.queries.channels.channel_list import channel_names_if_few
+from orchestra.queries.channels.sidebar import MOST_LISTED
 from orchestra.queries.review.transcripts import handles
 from orchestra.queries.threads.coverage import thread_titles
 from orchestra.schemas.requests import Paging
@@ -56,6 +58,7 @@ async def transcripts(call: ApiCall) -> Response:
         chosen=filters | (query.model_dump(mode="json", exclude_none=True) if query else {}),
         address=f"/transcripts?{urlencode(filters)}",
         by_turn=query and query.selects_turns,
+        names=await call.read(channel_names_if_few, call.caller, MOST_LISTED),
         agents=agents,
         humans=humans,
         refusal=refusal,

@@ -10,7 +10,8 @@ from orchestra.api.operations import ApiCall
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.names import tidy_channel_name
 from orchestra.core.search.query_parser import Marked, marked, parse, snippet
-from orchestra.queries.directory import accesses_of
+from orchestra.queries.channels.channel_list import channel_names_if_few
+from orchestra.queries.channels.sidebar import MOST_LISTED
 from orchestra.queries.search import chains_of, search
 from orchestra.queries.threads.coverage import thread_titles
 from orchestra.schemas.search import Search
@@ -48,7 +49,7 @@ async def search_page(call: ApiCall) -> Response:
         more = found.next and f"/search?{urlencode(form | {'after': found.next})}"
     except (Invalid, NotFound) as error:
         refusal = error
-    names = sorted(access.channel.name for access in await call.read(accesses_of, call.caller))
+    names = await call.read(channel_names_if_few, call.caller, MOST_LISTED)
     values = {"form": form, "names": names, "hits": hits, "more": more, "error": refusal}
     values["titles"] = await call.read(thread_titles, [hit.message.channel for hit in hits])
     return refused(await page(call, "review/search.html", **values), refusal)

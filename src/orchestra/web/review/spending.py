@@ -6,13 +6,17 @@ from orchestra.api.operations import ApiCall
 from orchestra.core.budgets import Budget, amount
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.names import tidy_channel_name
-from orchestra.queries.directory import accesses_of
+from orchestra.queries.channels.channel_list import channel_names_if_few
+from orchestra.queries.channels.sidebar import MOST_LISTED
 from orchestra.queries.spending.budgets import month_of, month_view
-from orchestra.queries.spending.report import channel_budgets, spending
+from orchestra.queries.spending.report import channel_budgets, spending, spent_since
 from orchestra.schemas.spending import Period
 from orchestra.schemas.validation_errors import validated
 from orchestra.web.errors import refused
 from orchestra.web.shell import Routes, page
+
+# How many channels each list on the page has, until the reader asks for all.
+MOST_CHANNELS = 20
 
 route = Routes()
 
@@ -22,21 +26,24 @@ async def spending_page(call: ApiCall) -> Response:
     now, given = call.now(), call.request.query_params
     form = {name: given.get(name, "").strip() for name in Period.model_fields}
     form["channel"] = tidy_channel_name(form["channel"])
-    report, refusal = None, None
+    report, refusal, most = None, None, None if "all" in given else MOST_CHANNELS
     try:
         period = validated(Period, {name: value for name, value in form.items() if value})
-        report = await call.read(spending, call.caller, period, now)
+        report = await call.read(spending, call.caller, period, now, most and most + 1)
         form |= {"since": str(report.since), "until": str(report.until)}
     except (Invalid, NotFound) as error:
         refusal = error
-    values = {
-        "names": sorted(access.channel.name for access in await call.read(accesses_of, call.caller)),
-        "budgets": await call.read(channel_budgets, call.caller, now),
+    budgets, has_more_budgets = await call.read(channel_budgets, call.caller, now, most)
+    values: dict[str, object] = {
+        "names": await call.read(channel_names_if_few, call.caller, MOST_LISTED),
+        "budgets": budgets,
+        "has_more_budgets": has_more_budgets,
+        "most": most,
         "month": None,
     }
     if call.caller.admin:
         month = await call.read(month_view, call.caller, now)
-        used = (await call.read(spending, call.caller, Period(since=month_of(now)), now)).total
+        used = await call.read(spent_since, call.caller, month_of(now))
         limits = []
         if month.budget_usd is not None:
             limits.append(Budget("month", "usd", month.budget_usd, month.spent_usd))

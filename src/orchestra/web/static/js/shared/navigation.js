@@ -1,6 +1,6 @@
 // What every signed-in page has: the list of channels, kept up to date, and the drawers of a narrow screen.
 
-import { update } from "./dom.js";
+import { updateChannels } from "./channel-list.js";
 import "./double-click.js";
 import { isAway, onPresence } from "./presence.js";
 import { renew } from "./push.js";
@@ -24,7 +24,7 @@ export function startShell({ position = () => ({}), onFrame = () => {}, survives
     position: () => ({ assets, path: location.pathname, ...position() }),
     onFrame(frame) {
       hasWorked = true;
-      if (frame.channels) update(frame.channels), count();
+      if (frame.channels) updateChannels(frame), count();
       onFrame(frame);
     },
     onConnected(isConnected) {
@@ -59,7 +59,7 @@ function signOut(event) {
 }
 
 function count() {
-  const { needs, elsewhere, unread } = document.getElementById("top-links").dataset;
+  const { needs, elsewhere, unread } = document.getElementById("counts").dataset;
   const counts = [needs && `@${needs}`, isAway() ? unread : elsewhere].filter(Boolean).join(" · ");
   document.title = counts ? `(${counts}) ${title}` : title;
   navigator.setAppBadge?.(parseInt(needs) || 0).catch(() => {});
