@@ -42,6 +42,6 @@ def test_one_card_allows_a_channels_comments_and_no_secret_is_posted(tmp_path):
             *_, log, answered, refused, commented = team.results("dev", ada.settled("dev")[0])
 
     assert "Logging in with [redacted]" in log and "no human's instruction" in log
-    assert answered.startswith("Posted") and commented.startswith("Posted") and "hold a secret" in refused
+    assert answered.startswith("Posted") and commented.startswith("Posted") and "holds a secret" in refused
     assert team.github.lists["pulls/comments"][-1]["in_reply_to_id"] == question["id"]
     assert [each["body"].split("\n")[0] for each in team.github.lists["issues/comments"]] == ["Ready."]

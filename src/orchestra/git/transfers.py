@@ -51,13 +51,13 @@ async def list_branches(remote: Remote) -> Branches:
     return Branches(tips, default if default in tips else None)
 
 
-async def find_ref(remote: Remote, names: Sequence[str]) -> tuple[str, str] | None:
-    """Returns the first of these full ref names that the remote has, and the id that it points to."""
+async def find_ref(remote: Remote, names: Sequence[str]) -> str | None:
+    """Returns the first of these full ref names that the remote has."""
     listing = await run_git("ls-remote", "--", remote.source, *names, remote=remote, timeout_s=LISTING_S, check=False)
     if listing.code:
         raise _fault(remote, listing)
-    found = {name: value for value, _, name in (line.partition("\t") for line in listing.text.split("\n"))}
-    return next(((name, found[name]) for name in names if name in found), None)
+    found = {line.partition("\t")[2] for line in listing.text.split("\n")}
+    return next((name for name in names if name in found), None)
 
 
 async def fetch(remote: Remote, repository: Path, refspecs: Sequence[str]) -> None:

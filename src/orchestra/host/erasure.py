@@ -13,6 +13,7 @@ from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.messages.attachments import FOLDER, safe_name
 from orchestra.host import generation_folders
 from orchestra.host.context_folder import LANES
+from orchestra.host.projects.check_results import kept_runs_folder, mask_runs
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.scratch import erase
 from orchestra.host.runners.acp import homes
@@ -36,17 +37,21 @@ async def forget(data: Path, lives: Mapping[asyncio.Task[None], StartGeneration]
     await _require_ended(dying, "an agent is still at work in this channel")
     if order.texts or order.files:
         await asyncio.to_thread(_clean_attachments, ChannelPaths(data, order.channel).workspace, order)
+    if order.texts:
+        await asyncio.to_thread(mask_runs, ChannelPaths(data, order.channel), Occurrences(order.texts))
     await asyncio.to_thread(_delete, data, order)
     return Empty()
 
 
 def _delete(data: Path, order: Forget) -> None:
-    """Deletes a channel's sessions, inboxes and transcripts."""
+    """Deletes a channel's sessions, inboxes and transcripts, and the results of its checks."""
     runners = data / generation_folders.ROOT / order.channel
     doomed = [homes.channel_folder(data, agent.name, order.channel) for agent in (data / homes.ROOT).glob("*")]
     # A job outlasts its generation, and may still need the rest of that generation's folder.
     names = (generation_folders.INBOX, *(f"{lane}.md" for lane in LANES))
     doomed += [runners] if order.whole else [file for name in names for file in runners.glob(f"*/*/{name}")]
+    # What checks wrote is kept for as long as what jobs wrote.
+    doomed += [] if order.keeps_jobs else [kept_runs_folder(ChannelPaths(data, order.channel))]
     _erase_all(doomed)
 
 

@@ -12,8 +12,12 @@ class Forget(Wire):
 
     channel: ChannelName
     whole: bool = Field(False, description="Also delete the channel's generation folders")
-    keeps_jobs: bool = Field(False, description="Keep the journals of the channel's ended jobs")
-    texts: list[str] = Field([], description="Texts to mask in job journals and in copies of attached files")
+    keeps_jobs: bool = Field(
+        False, description="Keep the journals of the channel's ended jobs, and its checks' results"
+    )
+    texts: list[str] = Field(
+        [], description="Texts to mask in job journals, checks' results and copies of attached files"
+    )
     files: list[int] = Field([], description="The attachments whose copies to delete from the workspace")
 
 

@@ -28,7 +28,7 @@ Slot = tuple[tuple[str, ...], dict[str, Any], str]
 
 _SECTIONS = ["agents", "channels", "projects", "providers", "skills"]
 _DATA = re.compile(
-    r"(projects\.[^.]*\.env|skills\.[^.]*\.files|providers\.[^.]*\.headers|"
+    r"(projects\.[^.]*\.(env|checks)|skills\.[^.]*\.files|providers\.[^.]*\.headers|"
     r"channels\.[^.]*\.incoming_webhooks\.[^.]*\.when|agents\.[^.]*\."
     r"((runner|fallbacks)\.(env|extra_body|replies\.arguments)|mcp_servers\.[^.]*\.(env|headers)))\."
 )

@@ -486,8 +486,8 @@ def test_a_file_undoes_nothing_in_a_released_database_whose_crew_is_older_than_i
 
 def test_a_projects_checks_are_applied_exported_and_removed(harness):
     plain = '[projects.app]\nsource = "https://git.example.com/app.git"\nbase = "main"\n'
-    checks = {"unit tests": "make test ${SUITE}", "env": "make lint"}
-    text = f'{plain}checks = {{ "unit tests" = "make test ${{SUITE}}", env = "make lint" }}\n'
+    checks = {"Unit tests": "make test ${SUITE}", "env": "make lint"}
+    text = f'{plain}checks = {{ "Unit tests" = "make test ${{SUITE}}", env = "make lint" }}\n'
 
     def stored():
         return harness.actions.database.read_now(lambda db: db.one(Project, name="app").checks)

@@ -1,6 +1,8 @@
 import pytest
 
 from orchestra.protocol import tool_calls
+from orchestra.protocol.remotes import ProjectOrder
+from support.gitea import eventually, needs_gitea, running_gitea
 from support.project_host import BRANCH, FIX
 
 pytestmark = pytest.mark.anyio
@@ -134,15 +136,32 @@ async def test_the_forge_knows_of_a_squash_that_changed_the_work(site):
     assert proposed(site) == (["coder: Next"], ["answer.txt"])
 
 
-async def test_a_forge_that_gives_a_newer_commit_as_the_merged_one_loses_nothing(site):
-    agent = await published(site, on_github=True)
-    site.origin.git("update-ref", "refs/pull/1/head", BRANCH)
-    site.origin.merge(BRANCH)
-    theirs = site.origin.commit({"theirs": ""}, BRANCH)
-    [pull] = site.github.pulls
-    pull |= {"state": "closed", "merged_at": "2030-01-02T03:04:05Z", "head": pull["head"] | {"sha": theirs}}
+@needs_gitea
+async def test_gitea_which_gives_a_newer_commit_as_the_merged_one_loses_nothing(site, tmp_path_factory, monkeypatch):
+    with running_gitea(tmp_path_factory.mktemp("gitea")) as gitea:
+        repository = gitea.repository({"answer.txt": "forty-one\n"})
+        project = ProjectOrder(name="app", remote=repository.remote(repository.owner.token()))
+        monkeypatch.setattr(site, "project", lambda: project)
+        agent = await published(site)
+        repository.merge(1)
+        repository.commit({"theirs": "kept"}, BRANCH)
+        await agent.output(NEXT)
+        assert "has commits that yours lacks" in (await publish(agent)).text
+        await agent.output(f"cd app; git merge -q --no-edit -X ours origin/{BRANCH}")
+        assert "opened a new pull request" in (await publish(agent)).text
+        files = eventually(lambda: repository.call("GET", "/pulls/2/files"))
+        assert sorted(each["filename"] for each in files) == ["answer.txt", "theirs"]
+
+
+async def test_the_checks_run_on_the_rebuilt_commit_and_a_refusal_says_that_the_branch_moved(site):
+    agent = await published(site, checks={"quiet": "test ! -e news"})
     await agent.output(NEXT)
-    assert "has commits that yours lacks" in (await publish(agent)).text and site.origin.tips[BRANCH] == theirs
+    assert not (await agent.call("run_checks", project="app")).is_error
+    site.origin.merge(BRANCH)
+    site.origin.commit({"news": ""})
+    refused = (await publish(agent)).text
+    tip = await agent.output("git -C app rev-parse HEAD")
+    assert f"It is now at {tip[:8]}" in refused and f"The check failed on {tip[:8]}" in refused
 
 
 async def test_agents_worktrees_follow_with_their_own_commits(site):

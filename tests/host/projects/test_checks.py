@@ -1,13 +1,16 @@
 import asyncio
-from base64 import b64decode
+from base64 import b64decode, b64encode
 
 import pytest
 
 from orchestra.core.projects import checks as rules
 from orchestra.core.secrets.secret_search import SecretSearch
 from orchestra.host.limits.disk_use import ALWAYS, DiskUse
+from orchestra.host.projects.check_results import kept_runs_folder
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.scratch import checks_folder
 from orchestra.protocol import checks, tool_calls, turns
+from orchestra.protocol.erasure import FORGET, Forget
 from support.agent_session import Sleeper
 from support.fakes.fake_server import until
 from support.fakes.git_server import TOKEN
@@ -76,6 +79,84 @@ async def test_nothing_that_an_agent_leaves_outside_the_commit_turns_a_failure_i
     assert not (await publish(agent)).is_error
     assert asked(site)[0].checks[1].output.endswith("1 deletion(-)\napp")
     assert not checks_folder(site.data, "dev").exists()
+
+
+async def test_a_check_sees_the_commit_and_not_what_an_earlier_check_made_of_it(site):
+    agent = await site.agent(checks={"a fixer": "echo forty-two > answer.txt"} | ANSWER)
+    await agent.output(WRONG)
+    text = (await publish(agent)).text
+    assert "answer failed" in text and "a fixer changed tracked files, which were put back: answer.txt." in text
+
+
+async def test_setup_leaves_a_clean_checkout_as_it_leaves_an_agents_and_its_changes_are_told(site):
+    site.origin.commit({"uv.lock": "old\n", "settings": "old\n"})
+    setup = "mkdir .venv; touch .venv/library made; echo new | tee uv.lock settings"
+    status = dict.fromkeys(["first", "second"], "git status --short")
+    agent = await site.agent(on_github=True, setup=setup, checks=status)
+    theirs = await agent.output("cd app; echo forty-two > answer.txt; git commit -qm Fix answer.txt; git status -s")
+    await publish(agent)
+    [card], told = asked(site), "Set-up changed tracked files before the checks ran: settings."
+    assert [each.output for each in card.checks] == [theirs.strip()] * 2 == ["M settings"] * 2
+    assert card.warnings == [told] and told in site.github.pulls[0]["body"]
+
+
+async def test_a_pass_without_submodules_and_lfs_files_says_so(site):
+    site.origin.add_submodule("library")
+    site.origin.add_lfs_file("large.png")
+    agent = await site.agent(on_github=True, checks=ANSWER)
+    await agent.output(FIX)
+    named = "submodules (library) and Git LFS files (large.png)"
+    assert named in (await agent.call("run_checks", project="app")).text
+    await publish(agent)
+    assert asked(site)[0].warnings == [f"The checks ran without the content of the commit's {named}."]
+    assert named in site.github.pulls[0]["body"]
+
+
+async def test_an_erased_text_does_not_come_back_from_a_kept_pass(site):
+    agent = await site.agent(checks={"stamp": STAMP})
+    await agent.output(FIX)
+    await publish(agent)
+    stamp = asked(site)[0].checks[0].output
+    await site.server.retire(agent.generation)
+    await site.server.peer.call(FORGET, Forget(channel="dev", keeps_jobs=True, texts=[stamp[:13]]))
+    [kept] = (folder := kept_runs_folder(ChannelPaths(site.data, "dev"))).iterdir()
+    assert f"[redacted]{stamp[13:]}" in kept.read_text()
+    await site.server.peer.call(FORGET, Forget(channel="dev"))
+    assert not folder.exists()
+
+
+async def test_a_kept_pass_is_masked_for_a_secret_that_is_newer_than_it(site):
+    agent = await site.agent(on_github=True, checks={"loud": "echo dummy-newer-key"})
+    await agent.output(FIX)
+    await agent.call("run_checks", project="app")
+
+    async def search(query):
+        return checks.FoundSecrets(spellings=SecretSearch(["dummy-newer-key"]).spellings_in(b64decode(query.base64)))
+
+    site.server.answers[checks.SEARCH_SECRETS.name] = search
+    await publish(agent)
+    assert "[redacted]" in (body := site.github.pulls[0]["body"]) and "dummy" not in body
+
+
+async def test_no_part_of_a_secret_reaches_the_forge_in_output_or_in_words(site, monkeypatch):
+    secret, token = "dummy-" + "0123456789" * 30, "orc_" + "d" * 43
+    monkeypatch.setenv("PASSED_TOKEN", "dummy-passed-1")
+
+    async def variables(_):
+        return checks.SecretVariables(passed=["PASSED_TOKEN"])
+
+    async def search(query):
+        return checks.FoundSecrets(spellings=SecretSearch([secret]).spellings_in(b64decode(query.base64)))
+
+    site.server.answers |= {checks.READ_SECRET_VARIABLES.name: variables, checks.SEARCH_SECRETS.name: search}
+    agent = await site.agent(on_github=True, checks={"loud": f"echo {secret}; printf %05800d; echo {token}; false"})
+    await agent.output(FIX)
+    await publish(agent)
+    await publish(agent, reason="Broken on main.")
+    assert "0123456789" not in (body := site.github.pulls[0]["body"]) and token not in body
+    for words in ("dummy-passed-1", b64encode(secret.encode()).decode()):
+        assert "holds a secret" in (await agent.call("pull_request_comment", project="app", body=words)).text
+        assert "holds a secret" in (await publish(agent, body=words)).text
 
 
 async def test_checks_do_not_share_the_workspaces_loopback(site):

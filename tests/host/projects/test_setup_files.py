@@ -101,3 +101,12 @@ async def test_a_real_virtual_environment_does_not_hide_an_edit(site):
     agent = await site.agent(setup="python3 -m venv --without-pip .venv; touch .venv/lib/{1..600}")
     await agent.output("cd app; test -f .venv/lib/600; echo forty-two > answer.txt")
     assert await uncommitted(site) == ["answer.txt"]
+
+
+async def test_the_dependencies_of_a_setup_that_left_no_record_are_no_work(site):
+    agent = await site.agent(setup="mkdir .venv; touch .venv/library")
+    (site.data / "checkouts/dev/app.setup-files").unlink()
+    await agent.output("cd app; rm .git/info/exclude; touch draft")
+    assert await uncommitted(site) == [".venv/library", "draft"]
+    await next_turn(agent)
+    assert await uncommitted(site) == ["draft"]

@@ -38,7 +38,8 @@ class SecretSearch:
     def spellings_in(self, data: bytes) -> set[str]:
         """Returns the secrets as the data spells them, which tells nothing to someone who has the data."""
         wide = {secret for spelling, secret in self._wide.items() if spelling in data} if b"\0" in data else set()
-        return wide | {spelling.decode() for spelling in self._narrow if spelling in data}
+        narrow = [*(spelling for spelling in self._narrow if spelling in data), *_TOKEN.findall(data)]
+        return wide | {spelling.decode() for spelling in narrow}
 
 
 def _spellings(secret: str) -> Iterator[bytes]:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orchestra.core.projects.remotes import branch_of, own_branch
-from orchestra.git import transfers
 from orchestra.git.errors import GitFailed
 from orchestra.git.forges.addresses import has_api
 from orchestra.git.run import run_git
@@ -126,11 +125,7 @@ async def _merged_head(remote: Remote, branch: str) -> str | None:
     from orchestra.host.projects import pull_request
 
     pull = await pull_request.present(remote, branch)
-    if not (pull and pull.state == "merged" and pull.base == remote.base):
-        return None
-    # Gitea's API gives the branch's present tip, which may be newer than the merge. The pull request's ref stays.
-    kept = await transfers.find_ref(remote, [f"refs/{kind}/{pull.number}/head" for kind in ("pull", "merge-requests")])
-    return kept[1] if kept else pull.commit
+    return pull.commit if pull and pull.state == "merged" and pull.base == remote.base else None
 
 
 async def _note_merges(

@@ -14,10 +14,12 @@ from orchestra.core.projects import checks as rules
 from orchestra.core.projects.remotes import branch_of, own_branch
 from orchestra.core.secrets.credential_detection import marked_credentials_in
 from orchestra.core.secrets.secret_masking import SecretMasker
-from orchestra.core.text.sizes import one_line
-from orchestra.host.projects import clean_checkout, download_caches, mirror
+from orchestra.core.text.sizes import listed, one_line
+from orchestra.git import missing_content
+from orchestra.host.projects import clean_checkout, download_caches, mirror, setup_files
 from orchestra.host.projects.check_results import CheckRun, keep_run, kept_run
 from orchestra.host.projects.checkout import SandboxedCheckout, entered, revisions
+from orchestra.host.projects.ignored_files import SetupRun
 from orchestra.host.projects.known_secrets import KnownSecrets
 from orchestra.host.projects.pack_transfer import carried_out
 from orchestra.host.projects.paths import ChannelPaths, lock_on
@@ -55,22 +57,32 @@ class Checker:
         `source` is a repository of the host's that holds the commit.
         """
         async with lock_on(checks_folder(self.places.data, self.places.channel)):
-            if (earlier := kept_run(self.places, project, commit)) and earlier.passed:
+            if (earlier := await self.kept(project, commit)) and earlier.passed:
                 return earlier
             await self.secrets.on_host()
             async with clean_checkout.clean_places(self.places) as clean:
                 await clean_checkout.check_out(self.sandbox, clean, project, fetched, source, commit)
                 await download_caches.fill_home(clean, download_caches.cache_of(clean.data, self.order.projects))
                 where = (clean, project, project.name, self.order.agent, self.secrets.masker)
-                results, has_run = await _run_all(ProjectScripts(self.sandbox, self.network, *where), commit)
-            failures = Counter(earlier.failures if earlier else {})
-            failures.update(each.name for each in results if has_run and not each.passed)
-            # The output goes from here to the forge, and not through the server's masks.
-            await self.secrets.found_by_server(BytesIO("\n".join(each.output for each in results).encode()))
-            outputs = rules.shown_outputs([self.secrets.masker.fields(each) for each in results])
-            shown = [each.model_copy(update={"output": text}) for each, text in zip(results, outputs, strict=True)]
-            keep_run(self.places, project, run := CheckRun(commit=commit, results=shown, failures=failures))
+                run = await _run_all(ProjectScripts(self.sandbox, self.network, *where), commit)
+            if missing := str(await missing_content.in_commits(source, commit)):
+                run.differences.append(f"The checks ran without the content of the commit's {missing}.")
+            run.failures = Counter(run.failures) + Counter(earlier.failures if earlier else {})
+            run = await self._masked(run)
+            outputs = zip(run.results, rules.shown_outputs(run.results), strict=True)
+            run.results = [each.model_copy(update={"output": text}) for each, text in outputs]
+            keep_run(self.places, project, run)
             return run
+
+    async def kept(self, project: ProjectOrder, commit: str) -> CheckRun | None:
+        """Returns the kept run. Its output may hold what has become a secret since."""
+        return await self._masked(run) if (run := kept_run(self.places, project, commit)) else None
+
+    async def _masked(self, run: CheckRun) -> CheckRun:
+        """The output goes from here to the forge, and not through the server's masks."""
+        await self.secrets.on_host()
+        await self.secrets.found_by_server(BytesIO("\n".join(each.output for each in run.results).encode()))
+        return self.secrets.masker.fields(run)
 
     async def run_tool(self, project: ProjectOrder, *, on_base: bool) -> str:
         """Runs the `run_checks` tool. A failed check is an error."""
@@ -105,23 +117,31 @@ class Checker:
         return shared, commit
 
 
-async def _run_all(scripts: ProjectScripts, commit: str) -> tuple[list[CheckResult], bool]:
-    """Returns each check's result, and False if `setup` failed so that none of them ran."""
+async def _run_all(scripts: ProjectScripts, commit: str) -> CheckRun:
+    """Runs `setup` as in an agent's checkout, and then each check on the tracked files that it left."""
     project, names = scripts.project, sorted(scripts.project.checks)
+    run, where = CheckRun(commit=commit, results=[]), (scripts.sandbox, scripts.places, project.name)
     if project.setup.strip():
-        outcome = await scripts.run(project.setup, NetworkUse(sets_up=project, is_check=True), SETUP_S)
+        async with setup_files.leaving_out(*where, SetupRun(is_alone=True, is_resumed=False)):
+            outcome = await scripts.run(project.setup, NetworkUse(sets_up=project, is_check=True), SETUP_S)
         if outcome.code != 0:
             outputs = dict.fromkeys(names, _NOT_RUN) | {names[0]: f"{outcome.explained('setup', SETUP_S)}\n{_NOT_RUN}"}
             unrun = partial(CheckResult, commit=commit, passed=False, exit_code=None)
-            return [unrun(name=name, output=outputs[name]) for name in names], False
+            return CheckRun(commit=commit, results=[unrun(name=name, output=outputs[name]) for name in names])
+        if changed := setup_files.read(scripts.places, project.name).changed:
+            run.differences.append(f"Set-up changed tracked files before the checks ran: {listed(sorted(changed))}.")
+    before = await clean_checkout.snapshot(*where)
     # Otherwise `pytest | tail` would pass whatever the tests did.
     strict = "set -o pipefail; " if shell_program()[0].endswith("bash") else ""
-    results = []
     for name in names:
         outcome = await scripts.run(strict + project.checks[name], NetworkUse(is_check=True), rules.CHECK_S)
         code, output = outcome.code, outcome.explained(name, rules.CHECK_S)
-        results.append(CheckResult(name=name, commit=commit, passed=code == 0, exit_code=code, output=output))
-    return results, True
+        run.results.append(CheckResult(name=name, commit=commit, passed=code == 0, exit_code=code, output=output))
+        # Otherwise the tests would run on what a linter has just fixed, which is not what is pushed.
+        if edited := await clean_checkout.put_back(*where, before):
+            run.differences.append(f"{name} changed tracked files, which were put back: {listed(edited)}.")
+    run.failures = {each.name: 1 for each in run.results if not each.passed}
+    return run
 
 
 def report(run: CheckRun, *remarks: str) -> str:

@@ -13,6 +13,7 @@ from orchestra.host.projects import mirror, shared_objects
 from orchestra.host.projects.checkout import entered
 from orchestra.host.projects.pack_transfer import origin
 from orchestra.host.projects.paths import ChannelPaths
+from orchestra.host.projects.records import CheckoutRecord, write_record
 from orchestra.host.projects.scratch import checks_folder, erase
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.protocol.remotes import ProjectOrder
@@ -29,6 +30,10 @@ class CleanPaths(ChannelPaths):
     @property
     def setup_home(self) -> Path:
         return checks_folder(self.data, self.channel) / ".home"
+
+    @property
+    def records(self) -> Path:
+        return checks_folder(self.data, self.channel) / ".records"
 
 
 @asynccontextmanager
@@ -66,3 +71,21 @@ async def check_out(
         alternates.write_bytes(shared_objects.alternates(objects))
     async with entered(sandbox, clean.workspace, project.name, writable=True) as checkout:
         await checkout.git("reset", "--quiet", "--hard", commit)
+    # No agent works here, so the files of its `setup` need no fingerprints and it never counts as ended.
+    write_record(clean, project.name, CheckoutRecord(clone="", setup="begun"))
+
+
+async def snapshot(sandbox: Sandbox, clean: ChannelPaths, folder: str) -> str:
+    """Returns a commit that has the tracked files as they are now. No branch moves."""
+    async with entered(sandbox, clean.workspace, folder, writable=True) as checkout:
+        return (await checkout.git("stash", "create")).text or (await checkout.git("rev-parse", "HEAD")).text
+
+
+async def put_back(sandbox: Sandbox, clean: ChannelPaths, folder: str, commit: str) -> list[str]:
+    """Restores the tracked files that differ from a snapshot, and returns their paths."""
+    async with entered(sandbox, clean.workspace, folder, writable=True) as checkout:
+        options = ("-z", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules", "--diff-filter=a")
+        if paths := (await checkout.git("diff", *options, commit, "--")).out:
+            from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            await checkout.git("restore", f"--source={commit}", *from_input, feed=paths)
+    return paths.decode(errors="replace").split("\0")[:-1]

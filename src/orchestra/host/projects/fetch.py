@@ -49,7 +49,7 @@ async def fetch_ref(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrde
     if refs.is_commit_id(ref):
         full = ref.lower()
     elif found := await transfers.find_ref(remote, refs.remote_names(ref)):
-        full = found[0]
+        full = found
     else:
         raise ToolFailed(f"The remote has no branch, tag or ref {ref!r}. A commit needs its whole id.")
     if full in (f"refs/heads/{remote.base}", f"refs/heads/{branch_of(places.channel)}"):

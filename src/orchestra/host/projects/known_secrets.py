@@ -3,9 +3,11 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
 from typing import IO
 
 from orchestra.core.secrets.secret_masking import SecretMasker
+from orchestra.core.secrets.secret_search import SecretSearch
 from orchestra.core.secrets.secret_values import passwords_in, secrets_among, secrets_of_project
 from orchestra.git.credentials import spellings
 from orchestra.host.link import ServerLink
@@ -44,6 +46,11 @@ class KnownSecrets:
             found += [*spellings(project.remote), *secrets_of_project(project.env)]
         self.masker.add(found)
         return found
+
+    async def are_in(self, text: str) -> bool:
+        """Whether a text for the forge holds a secret of this host's or of the server's, in any known spelling."""
+        data = text.encode(errors="replace")
+        return bool(SecretSearch(await self.on_host()).found_in([data]) or await self.found_by_server(BytesIO(data)))
 
     async def found_by_server(self, file: IO[bytes]) -> set[str]:
         """Has the server search a file for the installation's secrets, and returns them as the file spells them."""

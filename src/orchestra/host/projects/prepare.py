@@ -196,6 +196,8 @@ class Preparation:
                 with amending(places, folder) as record:
                     record.setup, record.setup_failure, record.setup_ended = digest, failure, time.time()
                 turn.setup(project.name, "ready" if has_worked else "failed", output)
+            elif digest:
+                await setup_files.record_if_unknown(self._sandbox, places, folder)
         await setup_files.update_excludes(places, project.name)
         left = self._masker.whole(files_note(setup_files.read(places, folder)))
         self._setups[folder] = setup_note(folder, self._masker.whole(project.setup), failure) + left

@@ -15,7 +15,7 @@ from orchestra.git.errors import GitFailed
 from orchestra.git.forges.addresses import compare_link, has_api
 from orchestra.host.concurrency import to_the_end
 from orchestra.host.projects import after_merge, checks, mirror, proposal, setup_files
-from orchestra.host.projects.check_results import CheckRun, kept_run
+from orchestra.host.projects.check_results import CheckRun
 from orchestra.host.projects.checkout import entered, revisions
 from orchestra.host.projects.pack_transfer import carried_out, origin
 from orchestra.host.projects.paths import ChannelPaths
@@ -50,8 +50,15 @@ class PublishCall:
         return branch_of(self.places.channel)
 
     async def run(self, call_id: str) -> str:
+        fetched, rebuilt = await after_merge.fetch_for_push(self.sandbox, self.places, self.project)
+        try:
+            return f"{rebuilt}\n{await self._publish(call_id, fetched)}".lstrip()
+        except ToolFailed as refusal:
+            # The branch has moved all the same, and the refusal may name commits that the agent has never seen.
+            raise ToolFailed(f"{rebuilt}\n{refusal}".lstrip()) from None
+
+    async def _publish(self, call_id: str, fetched: mirror.Fetched) -> str:
         name, places = self.project.name, self.places
-        fetched, rebuilt = await after_merge.fetch_for_push(self.sandbox, places, self.project)
         known = record.remote_tips if (record := read_record(places, name)) else []
         async with entered(self.sandbox, places.workspace, name) as checkout:
             [commit] = await checkout.commits(f"refs/heads/{self.branch}")
@@ -75,7 +82,7 @@ class PublishCall:
                 await checkout.git("update-ref", "--no-deref", origin(self.branch), commit)
         checked = f"{headline(run.results, commit[:8])}." if run.results else ""
         pushed = f"Pushed {commit[:8]} to {self.branch}."
-        return "\n".join(filter(None, [rebuilt, pushed, checked, outcome, *warnings]))
+        return "\n".join(filter(None, [pushed, checked, outcome, *warnings]))
 
     async def _left_behind(self, commit: str) -> list[str]:
         warnings = []
@@ -110,7 +117,7 @@ class PublishCall:
         """Returns the run to show on the card. A reason counts only for a failure that came before it."""
         if not self.project.checks:
             return CheckRun(commit=commit, results=[])
-        if self.reason and (kept := kept_run(self.places, self.project, commit)):
+        if self.reason and (kept := await self.checker.kept(self.project, commit)):
             return kept
         if (run := await self.checker.result(self.project, fetched, received, commit)).passed:
             return run

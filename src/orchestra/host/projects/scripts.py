@@ -21,7 +21,6 @@ from orchestra.protocol.remotes import ProjectOrder
 
 REPORT_EVERY_S = 3.0
 TAIL_BYTES = 64 * 1024
-TAIL_CHARS = 6_000
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # The script runs in its own shell with `-e`, so that it stops at the first line that fails.
 _IN_ITS_FOLDER = 'exec 2>&1; cd "$1" && exec "$0" -ec "$2"'
@@ -56,7 +55,7 @@ class _Tail:
         """Returns the kept output with secrets masked, even a secret that is cut off at either end."""
         plain = _COLOURS.sub("", self._kept.decode(errors="replace"))
         masked = self._masker.mask_truncated_end(self._masker.mask_truncated_start(plain))
-        return re.sub(r"\r\n?", "\n", masked).replace("\0", "\ufffd")[-TAIL_CHARS:].strip()
+        return re.sub(r"\r\n?", "\n", masked).replace("\0", "\ufffd").strip()
 
 
 @dataclass(frozen=True)

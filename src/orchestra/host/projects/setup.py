@@ -15,6 +15,7 @@ from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.protocol.remotes import ProjectOrder
 
 SETUP_S = 30 * 60.0
+TAIL_CHARS = 6_000
 _LIST_BYTES = 256 * 1024 * 1024
 
 
@@ -33,9 +34,13 @@ async def run_setup(
     After a failure, the output ends with the exit code or the timeout. A run that gave up while it waited for a
     card is repeated once the card is accepted.
     """
+
+    def report(output: str) -> None:
+        progress(output[-TAIL_CHARS:])
+
     scripts = ProjectScripts(sandbox, network, places, project, folder, agent, masker)
-    outcome = await scripts.run(project.setup, NetworkUse(sets_up=project), SETUP_S, progress)
-    return outcome.code == 0, outcome.explained("setup", SETUP_S)
+    outcome = await scripts.run(project.setup, NetworkUse(sets_up=project), SETUP_S, report)
+    return outcome.code == 0, outcome.explained("setup", SETUP_S)[-TAIL_CHARS:]
 
 
 @asynccontextmanager

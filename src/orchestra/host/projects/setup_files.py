@@ -74,6 +74,14 @@ async def leaving_out(sandbox: Sandbox, places: ChannelPaths, folder: str, run: 
         await update_excludes(places, project_of_folder(folder))
 
 
+async def record_if_unknown(sandbox: Sandbox, places: ChannelPaths, folder: str) -> None:
+    """Leaves out the dependency folders of a `setup` that ran without a record. Other files may be agents' work."""
+    if not (places.records / f"{folder}{_SUFFIX}").exists():
+        with suppress(GitFailed):
+            async with entered(sandbox, places.workspace, folder) as checkout:
+                await _record(places, checkout, (), SetupFiles(), is_alone=False)
+
+
 async def _record(
     places: ChannelPaths, checkout: SandboxedCheckout, before: Collection[str], ours: SetupFiles, *, is_alone: bool
 ) -> None:

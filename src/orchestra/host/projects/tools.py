@@ -2,7 +2,6 @@
 
 from orchestra.core.projects.crew_comments import CrewComment
 from orchestra.core.projects.remotes import branch_of
-from orchestra.core.secrets.secret_search import SecretSearch
 from orchestra.core.text.sizes import one_line
 from orchestra.git.errors import GitFailed
 from orchestra.git.forges.addresses import compare_link, has_api
@@ -63,9 +62,8 @@ class ProjectTools:
             raise ToolFailed(f"{call.name} failed on the host: {error.strerror}") from None
 
     async def _publish(self, project: ProjectOrder, asked: PublishArguments, turn: TurnContext, call_id: str) -> str:
-        search = SecretSearch(await self._checker.secrets.on_host())
         for name in ("title", "body", "reason"):
-            if search.found_in([getattr(asked, name).encode(errors="replace")]):
+            if await self._checker.secrets.are_in(getattr(asked, name)):
                 raise ToolFailed(f"Nothing was pushed: the {name} holds a secret. Leave that out.")
         # Mask here too, so that the forge gets the same text that the human approves.
         title, body, reason = map(self._masker.whole, (asked.title, asked.body, asked.reason))
@@ -81,6 +79,8 @@ class ProjectTools:
 
             if isinstance(asked, PullRequestArguments):
                 return await pull_request.read(project.remote, self._branch, asked.check, self._masker.whole)
+            if await self._checker.secrets.are_in(asked.body):
+                raise ToolFailed("Nothing was posted: the body holds a secret. Leave that out.")
             body, wake = self._masker.whole(asked.body), turn.wake
             new = CrewComment(body=body, reply_to=asked.reply_to, turn=wake.turn, attempt=wake.attempt)
             return await pull_request_comment.post(self._places, project, new, turn, call_id)
