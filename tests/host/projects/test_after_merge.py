@@ -147,7 +147,7 @@ async def test_gitea_which_gives_a_newer_commit_as_the_merged_one_loses_nothing(
         repository.commit({"theirs": "kept"}, BRANCH)
         await agent.output(NEXT)
         assert "has commits that yours lacks" in (await publish(agent)).text
-        await agent.output(f"cd app; git merge -q --no-edit -X ours origin/{BRANCH}")
+        await agent.output(f"cd app; for each in {BRANCH} main; do git merge -q --no-edit -X ours origin/$each; done")
         assert "opened a new pull request" in (await publish(agent)).text
         files = eventually(lambda: repository.call("GET", "/pulls/2/files"))
         assert sorted(each["filename"] for each in files) == ["answer.txt", "theirs"]
