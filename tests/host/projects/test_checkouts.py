@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from orchestra.git.check_remote import check_remote
-from orchestra.host.projects import setup
+from orchestra.host.projects import scripts, setup
 from orchestra.host.projects.prepare import GUIDE_BYTES
 from orchestra.protocol import projects as p
 from orchestra.protocol import turns
@@ -135,7 +135,7 @@ async def test_a_setup_that_is_stopped_is_run_again_by_the_agent_that_waited_for
 
 
 async def test_a_slow_setup_shows_its_progress_and_is_ended_in_time(site, monkeypatch):
-    monkeypatch.setattr(setup, "REPORT_EVERY_S", 0.05)
+    monkeypatch.setattr(scripts, "REPORT_EVERY_S", 0.05)
     monkeypatch.setattr(setup, "SETUP_S", 1)
     await site.agent(setup=f"echo resolving; {(sleeper := Sleeper())}")
     *_, progress, end = site.server.all(p.SETUP)
