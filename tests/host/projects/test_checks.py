@@ -281,3 +281,15 @@ async def test_a_secret_that_the_base_already_holds_does_not_block_work(site):
     agent = await site.agent(env={"DB_PASSWORD": "dummy-test-password"})
     await agent.output("cd app; echo $DB_PASSWORD > settings; git add .; git commit -qm Settings")
     assert not (await publish(agent)).is_error
+
+
+async def test_without_the_network_only_the_bases_setup_has_it(site, internet, monkeypatch):
+    monkeypatch.setenv("http_proxy", internet.url)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    site.origin.commit({"registry": "base.invalid"})
+    setup = 'curl -sf "http://$(cat registry)/" > /dev/null && touch downloaded; cp registry built'
+    agent = await site.agent(network=False, setup=setup, checks={"built": "ls downloaded && cat built"})
+    await agent.output("cd app && echo agent.invalid > registry && git commit -qam Elsewhere")
+    assert not (await publish(agent)).is_error
+    assert asked(site)[0].checks[0].output.split() == ["downloaded", "agent.invalid"]
+    assert internet.hosts == ["base.invalid"] * 2

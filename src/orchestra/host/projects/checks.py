@@ -26,7 +26,7 @@ from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.prepare import framed
 from orchestra.host.projects.records import read_record
 from orchestra.host.projects.scratch import checks_folder
-from orchestra.host.projects.scripts import ProjectScripts
+from orchestra.host.projects.scripts import ProjectScripts, ScriptOutcome
 from orchestra.host.projects.setup import SETUP_S
 from orchestra.host.proxy.agent_network import AgentNetwork
 from orchestra.host.proxy.program_connections import NetworkUse
@@ -64,7 +64,7 @@ class Checker:
                 await clean_checkout.check_out(self.sandbox, clean, project, fetched, source, commit)
                 await download_caches.fill_home(clean, download_caches.cache_of(clean.data, self.order.projects))
                 where = (clean, project, project.name, self.order.agent, self.secrets.masker)
-                run = await _run_all(ProjectScripts(self.sandbox, self.network, *where), commit)
+                run = await _run_all(ProjectScripts(self.sandbox, self.network, *where), commit, fetched.base)
             if missing := str(await missing_content.in_commits(source, commit)):
                 run.differences.append(f"The checks ran without the content of the commit's {missing}.")
             run.failures = Counter(run.failures) + Counter(earlier.failures if earlier else {})
@@ -117,13 +117,13 @@ class Checker:
         return shared, commit
 
 
-async def _run_all(scripts: ProjectScripts, commit: str) -> CheckRun:
+async def _run_all(scripts: ProjectScripts, commit: str, base: str) -> CheckRun:
     """Runs `setup` as in an agent's checkout, and then each check on the tracked files that it left."""
     project, names = scripts.project, sorted(scripts.project.checks)
     run, where = CheckRun(commit=commit, results=[]), (scripts.sandbox, scripts.places, project.name)
     if project.setup.strip():
         async with setup_files.leaving_out(*where, SetupRun(is_alone=True, is_resumed=False)):
-            outcome = await scripts.run(project.setup, NetworkUse(sets_up=project, is_check=True), SETUP_S)
+            outcome = await _set_up(scripts, commit, base)
         if outcome.code != 0:
             outputs = dict.fromkeys(names, _NOT_RUN) | {names[0]: f"{outcome.explained('setup', SETUP_S)}\n{_NOT_RUN}"}
             unrun = partial(CheckResult, commit=commit, passed=False, exit_code=None)
@@ -142,6 +142,19 @@ async def _run_all(scripts: ProjectScripts, commit: str) -> CheckRun:
             run.differences.append(f"{name} changed tracked files, which were put back: {listed(edited)}.")
     run.failures = {each.name: 1 for each in run.results if not each.passed}
     return run
+
+
+async def _set_up(scripts: ProjectScripts, commit: str, base: str) -> ScriptOutcome:
+    """With `network = false` an agent's code must not run online, so the base's `setup` does the downloading."""
+    project, where = scripts.project, (scripts.sandbox, scripts.places, scripts.project.name)
+    online = NetworkUse(sets_up=project, is_check=True)
+    if project.network is not False or commit == base:
+        return await scripts.run(project.setup, online, SETUP_S)
+    await clean_checkout.move_to(*where, base)
+    # It may fail, since the commit may be what mends it.
+    await scripts.run(project.setup, online, SETUP_S)
+    await clean_checkout.move_to(*where, commit)
+    return await scripts.run(project.setup, NetworkUse(is_check=True), SETUP_S)
 
 
 def report(run: CheckRun, *remarks: str) -> str:

@@ -69,10 +69,14 @@ async def check_out(
     await run_git(*fetch, f"+{fetched.base}:{origin(base)}", f"+{commit}:refs/heads/{branch}", repository=repository)
     if objects:
         alternates.write_bytes(shared_objects.alternates(objects))
-    async with entered(sandbox, clean.workspace, project.name, writable=True) as checkout:
-        await checkout.git("reset", "--quiet", "--hard", commit)
+    await move_to(sandbox, clean, project.name, commit)
     # No agent works here, so the files of its `setup` need no fingerprints and it never counts as ended.
     write_record(clean, project.name, CheckoutRecord(clone="", setup="begun"))
+
+
+async def move_to(sandbox: Sandbox, clean: ChannelPaths, folder: str, commit: str) -> None:
+    async with entered(sandbox, clean.workspace, folder, writable=True) as checkout:
+        await checkout.git("reset", "--quiet", "--hard", commit)
 
 
 async def snapshot(sandbox: Sandbox, clean: ChannelPaths, folder: str) -> str:
