@@ -1,10 +1,10 @@
 """Where a hand-off's time goes: by thread in a real server, and within its one action."""
 
+import asyncio
 import statistics
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from unittest.mock import patch
 
 from benchmarks.handoff import WARM_UP
 from benchmarks.harness import Bench, Row, Server, cpu_seconds
@@ -13,9 +13,9 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.host_reports import report_end
 from orchestra.protocol.history import Response
 from orchestra.protocol.turns import EndReport
-from orchestra.store.prepared import Prepared
 from orchestra.store.tables import Turn
 from support.action_harness import HOST, ActionHarness
+from support.statements import recorded_statements
 
 
 def seconds_by_part(server: Server) -> list[float]:
@@ -35,26 +35,26 @@ def by_thread(bench: Bench, count: int) -> Row:
     return Row(f"A hand-off, over {count:,}", f"{ms:.2f} ms", parts)
 
 
-def one_action(harness: ActionHarness) -> tuple[float, ...]:
+async def one_action(harness: ActionHarness) -> tuple[float, ...]:
     """The seconds in statements, in the rest of the action and in its commit; and the number of statements."""
     [turn] = harness.rows(Turn, ended_at=None)
     report = EndReport(**harness.about(turn), outcome="done", response=Response(text=REPLIES[turn.agent]))
-    statements, run = [], Prepared.run
-
-    def timed_run(*arguments: object) -> object:
-        began = time.perf_counter()
-        rows = run(*arguments)  # type: ignore[arg-type]
-        statements.append(time.perf_counter() - began)
-        return rows
 
     def timed_action(ctx: ActionContext) -> tuple[float, float]:
-        with patch.object(Prepared, "run", timed_run):
-            began = time.perf_counter()
-            report_end(ctx, HOST, report)
-            return began, time.perf_counter()
+        began = time.perf_counter()
+        report_end(ctx, HOST, report)
+        return began, time.perf_counter()
 
-    began, ended = harness.do(timed_action)
-    return sum(statements), ended - began - sum(statements), time.perf_counter() - ended, len(statements)
+    with recorded_statements(harness.actions.database.engine) as sent:
+        began, ended = await harness.actions.do(timed_action)
+        committed = time.perf_counter()
+    # The last writes are held until the action has returned.
+    within, held = (sum(each.seconds for each in sent if (each.began > ended) is is_held) for is_held in (False, True))
+    return within + held, ended - began - within, committed - ended - held, len(sent)
+
+
+async def actions_in_a_row(harness: ActionHarness, count: int) -> list[tuple[float, ...]]:
+    return [await one_action(harness) for _ in range(count)]
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -62,7 +62,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     yield by_thread(bench, count)
     with bench.site() as site, closing((harness := ActionHarness(site.settings)).actions.database):
         harness.open(*REPLIES, max_chain_turns=count + 1).say("@ping go")
-        *seconds, statements = map(statistics.median, zip(*(one_action(harness) for _ in range(count)), strict=True))
+        *seconds, statements = map(statistics.median, zip(*asyncio.run(actions_in_a_row(harness, count)), strict=True))
     sql, rest, commit = (each * 1000 for each in seconds)
     parts = f"{statements:.0f} statements {sql:.2f} ms, rules and prompt {rest:.2f} ms, commit {commit:.2f} ms"
     yield Row("Its action, with no server or host around it", f"{sql + rest + commit:.2f} ms", parts)

@@ -14,7 +14,7 @@ from mypy.types import CallableType, FunctionLike, Instance, NoneType, Type, Uni
 TABLES = "orchestra.store.tables."
 ROWS = "orchestra.store.rows."
 # The keywords are filters, which may also be None or a tuple; or they are values to store.
-METHODS = dict.fromkeys(("find", "first", "one", "lock", "delete"), "filters") | {
+METHODS = dict.fromkeys(("find", "first", "one", "lock", "lock_only", "delete"), "filters") | {
     "update": "values",
     "insert": "values",
 }

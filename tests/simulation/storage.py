@@ -11,7 +11,8 @@ from contextvars import Context
 import sqlalchemy as sa
 
 from orchestra.core.errors import Refusal
-from orchestra.store.rows import Reader, Transaction
+from orchestra.store.buffered import buffered, no_known_rows
+from orchestra.store.rows import Reader
 
 # Longer than the other nodes may take to hear of a commit, so that they cannot rely on this one's return.
 _AWAY_S = 4
@@ -40,6 +41,7 @@ class Store:
     @contextmanager
     def for_one_history(self):
         self.connection.begin()
+        self._known = no_known_rows()
         try:
             # A rollback does not turn them back.
             for name, last in self._sequences:
@@ -58,7 +60,9 @@ class Store:
     def transaction(self):
         self._driver.execute("SAVEPOINT action")
         try:
-            yield Transaction(self.connection)
+            # As in a server, only SQLite's writer remembers rows from one transaction to the next.
+            with buffered(self.connection, self._known if self._is_sqlite else no_known_rows()) as db:
+                yield db
         except BaseException:
             self._driver.execute("ROLLBACK TO action")
             raise

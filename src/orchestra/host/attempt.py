@@ -102,7 +102,8 @@ class RunningAttempt:
                 await asyncio.gather(self._work, return_exceptions=True)
                 raise
             finally:
-                await to_the_end(self._let_go())
+                if self._errands or self._draft.has_begun:
+                    await to_the_end(self._let_go())
         self._conclude()
 
     def stop(self) -> None:

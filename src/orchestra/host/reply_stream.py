@@ -36,6 +36,11 @@ class ReplyStream:
         self._changed = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether anything was written, so that `close` has work to do."""
+        return self._sender is not None
+
     def write(self, text: str) -> None:
         self._text += text
         self._changed.set()

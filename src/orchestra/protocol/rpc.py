@@ -210,7 +210,7 @@ class Peer:
     async def _write(self, **fields: object) -> None:
         if self._closed:
             raise LinkClosed
-        frame = json.dumps({"jsonrpc": "2.0", **fields}, separators=(",", ":"))
+        frame = _ENCODER.encode({"jsonrpc": "2.0", **fields})
         if self._frame_bytes and len(frame) > self._frame_bytes:
             raise RpcError(REFUSED, f"a frame holds at most {self._frame_bytes:,} bytes, not {len(frame):,}")
         await self._send(frame)
@@ -229,4 +229,5 @@ def _finite(number: str) -> float | None:
     return value if math.isfinite(value := float(number)) else None
 
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)

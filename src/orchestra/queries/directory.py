@@ -36,23 +36,25 @@ from orchestra.store.tables import (
 _AGENTS, _ENTRIES = table_of(Agent), table_of(RosterEntry)
 _HUMANS, _MEMBERSHIPS = table_of(Human), table_of(Membership)
 _HOME = home_id_in_sql(sa.bindparam("channel_id", type_=sa.BigInteger))
-_ROSTER = CompiledQuery(
+ROSTER = CompiledQuery(
     Agent,
     sa.select(_AGENTS)
     .join(_ENTRIES, _ENTRIES.c.agent == _AGENTS.c.handle)
     .where(_ENTRIES.c.channel_id == _HOME, _ENTRIES.c.position.is_not(None))
     .order_by(_ENTRIES.c.position),
+    is_remembered=True,
 )
-_MEMBERS = CompiledQuery(
+MEMBERS = CompiledQuery(
     Human,
     sa.select(_HUMANS).join(_MEMBERSHIPS).where(_MEMBERSHIPS.c.channel_id == _HOME, _HUMANS.c.disabled_at.is_(None)),
+    is_remembered=True,
 )
 _NO_THREAD = sa.select(table_of(Channel).c.id).filter_by(root_message_id=None)
 _JOINED = CompiledQuery(Membership, select_by(Membership, "human").where(_MEMBERSHIPS.c.parent_id.is_(None)))
 
 
 def roster_of(db: Reader, channel_id: int) -> list[Agent]:
-    return db.fetch(_ROSTER, channel_id=channel_id)
+    return db.fetch(ROSTER, channel_id=channel_id)
 
 
 def channel_ids_of(db: Reader, *agents: str) -> list[int]:
@@ -65,7 +67,7 @@ def channel_ids_of(db: Reader, *agents: str) -> list[int]:
 
 
 def members_of(db: Reader, channel_id: int) -> list[Human]:
-    return sorted(db.fetch(_MEMBERS, channel_id=channel_id), key=lambda human: human.handle)
+    return sorted(db.fetch(MEMBERS, channel_id=channel_id), key=lambda human: human.handle)
 
 
 def memberships_of(db: Reader, human: str) -> list[Membership]:

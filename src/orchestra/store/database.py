@@ -15,7 +15,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
+from orchestra.store.buffered import buffered, no_known_rows
 from orchestra.store.engine import for_reading, for_writing
+from orchestra.store.known_rows import KnownRows
 from orchestra.store.rows import Reader, Transaction
 
 P = ParamSpec("P")
@@ -41,6 +43,7 @@ class Database:
         if self._own:
             # Keep savepoints' journals in memory, or each would be a new file.
             self._own.connection.cursor().execute("PRAGMA temp_store=MEMORY")
+        self._known, self._data_version = no_known_rows(), None
         self._readers = ThreadPoolExecutor(4, "read")
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
         self._writers = [threading.Thread(target=self._drain, name="write", daemon=True) for _ in range(writers)]
@@ -85,6 +88,16 @@ class Database:
         with nullcontext(self._own) if self._own else self._writing.connect() as connection, connection.begin():
             yield connection
 
+    def _still_known(self, connection: sa.Connection) -> KnownRows:
+        """Returns what is known at the start of a transaction. Only SQLite can tell that nobody else has written."""
+        if not self._own:
+            return no_known_rows()
+        [(version,)] = connection.connection.cursor().execute("PRAGMA data_version")
+        if version != self._data_version:
+            self._known.clear()
+            self._data_version = version
+        return self._known
+
     def _take(self) -> list[_Write]:
         batch: list[_Write] = []
         try:
@@ -102,17 +115,19 @@ class Database:
         alone = len(batch) == 1
         try:
             with self._transaction() as connection:
+                known = self._still_known(connection)
                 for change, future in batch:
                     try:
-                        transaction = Transaction(connection)
-                        with nullcontext() if alone else transaction.savepoint():
-                            results.append((future, change(transaction)))
+                        with buffered(connection, known) as db, nullcontext() if alone else db.savepoint():
+                            result = change(db)
+                        results.append((future, result))
                     except Exception as error:
                         # After a full disk or an I/O error, SQLite may have rolled back the whole transaction.
                         if alone or isinstance(error, sa.exc.OperationalError):
                             raise
                         future.set_exception(error)
         except Exception as error:
+            self._data_version = None
             for _, future in batch:
                 if not future.done():
                     future.set_exception(error)

@@ -17,6 +17,7 @@ from orchestra.store.poolers import require_session_pooling
 from orchestra.store.prepared import command
 from orchestra.store.sqlite_files import DATABASE_FILE as DATABASE_FILE
 from orchestra.store.sqlite_files import DURABLE, copy_before_upgrade
+from orchestra.store.stale_connections import replace_stale_connections
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -245,15 +246,18 @@ def _postgres(url: str) -> sa.Engine:
     # Error messages quote the URL, and SQLAlchemy hides only the password before the `@`, not one in the query string.
     passwords = {name: value for name, value in address.query.items() if name.endswith("password")}
     try:
-        return sa.create_engine(
+        engine = sa.create_engine(
             address.set(drivername="postgresql+psycopg").difference_update_query(passwords),
             connect_args=passwords,
             execution_options={"passwords": passwords},
             pool_size=10,
-            pool_pre_ping=True,
+            # The connection that was used last has its statements prepared, and needs no ping.
+            pool_use_lifo=True,
             json_serializer=_json_text,
             hide_parameters=True,
             client_encoding="utf8",
         )
     except ImportError:
         raise Unavailable("PostgreSQL needs the extra `postgres`: in the checkout, pip install '.[postgres]'") from None
+    replace_stale_connections(engine)
+    return engine

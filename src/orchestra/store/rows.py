@@ -6,7 +6,7 @@ values that are passed as keywords.
 """
 
 from collections import namedtuple
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from orchestra.store.prepared import Prepared, command
+from orchestra.store.prepared import Call, Prepared, command
 from orchestra.store.tables import Table, table_of
 
 T = TypeVar("T", bound=Table)
@@ -33,6 +33,12 @@ class CompiledQuery(Generic[T]):
 
     model: type[T]
     statement: sa.Select[Any]
+    # Whether a writer keeps its result until a column that it reads is written. It must not lock rows.
+    is_remembered: bool = False
+
+
+# A table with filters for it, or a query with its values.
+Read = tuple[type[Table] | CompiledQuery[Any], Mapping[str, object]]
 
 
 def select_by(model: type[Table], *columns: str) -> sa.Select[Any]:
@@ -44,10 +50,14 @@ class Reader:
     """Reads from one snapshot of the database. In filters, None matches null and a tuple matches any of its values."""
 
     def __init__(self, connection: sa.Connection) -> None:
-        self.connection = connection
+        self._connection, self.is_sqlite = connection, connection.dialect.name == "sqlite"
         # Each admin who was shown a channel that they are not in, with the channel's id.
         self.admin_reads: set[tuple[str, int]] = set()
         self._dialect, self._cursor = connection.dialect, connection.connection.cursor()
+
+    @property
+    def connection(self) -> sa.Connection:
+        return self._connection
 
     def find(self, model: type[T], /, **filters: object) -> list[T]:
         """Returns the rows that match the filters, in the order of the primary key."""
@@ -62,66 +72,93 @@ class Reader:
 
     def select(self, model: type[T], statement: sa.Select[Any], /, **values: object) -> list[T]:
         """Runs a statement that selects all of the table's columns, and returns its rows."""
-        return self._rows(_layout(model), self.connection.execute(statement, values).all())
+        return self._inheriting(model, layout_of(model).rows(self._connection.execute(statement, values).all()))
+
+    def column(self, statement: sa.Select[Any], /, **values: object) -> list[Any]:
+        """Runs a statement that selects one column. Unlike a use of `connection`, it leaves a writer's buffer on."""
+        return list(self._connection.scalars(statement, values))
 
     def fetch(self, query: CompiledQuery[T], /, **values: object) -> list[T]:
-        found = _prepare(self._dialect, query, tuple(values)).run(self._cursor, values.values())
-        return self._rows(_layout(query.model), found)
+        return self._inheriting(query.model, self._fetched(query, values))
 
     def _find(self, model: type[T], filters: Mapping[str, object], lock: bool) -> list[T]:
+        rows = self._stored(model, filters, lock)
+        return self._inheriting(model, rows) if rows and layout_of(model).inheritance else rows
+
+    def _stored(self, model: type[Table], filters: Mapping[str, object], lock: bool) -> list[Any]:
+        """Returns the rows that match the filters, without inherited columns."""
         shape, values = _shaped(filters)
         if not (found := _select(self._dialect, model, shape, lock).run(self._cursor, values)):
             return found
-        layout = _layout(model)
+        layout = layout_of(model)
         # Sorted here: ORDER BY tempts SQLite to scan by key where a partial index would find the few rows at once.
         found.sort(key=layout.key_of)
-        return self._rows(layout, found)
+        return layout.rows(found)
 
-    def _rows(self, layout: "_Layout", found: Sequence[Sequence[Any]]) -> list[Any]:
-        """Makes rows, and fills in the columns that any of them inherits."""
-        rows, rule = layout.rows(found), layout.inheritance
+    def _fetched(self, query: CompiledQuery[Any], values: Mapping[str, object]) -> list[Any]:
+        found = _prepare(self._dialect, query, tuple(values)).run(self._cursor, values.values())
+        return layout_of(query.model).rows(found)
+
+    def _read_call(self, what: type[Table] | CompiledQuery[Any], given: Mapping[str, object]) -> Call:
+        if isinstance(what, CompiledQuery):
+            return _prepare(self._dialect, what, tuple(given)), given.values()
+        shape, values = _shaped(given)
+        return _select(self._dialect, what, shape, False), values
+
+    def _inheriting(self, model: type[Table], rows: list[Any]) -> list[Any]:
+        """Fills in the columns that any of these rows inherits."""
+        rule = layout_of(model).inheritance
         if rule is None or not (ids := {getattr(row, rule.parent) for row in rows if getattr(row, rule.when)}):
             return rows
-        parents = self._find(rows[0].__model__, {"id": tuple(ids)}, False)
+        parents: list[Any] = self._find(model, {"id": tuple(ids)}, False)
         taken = {parent.id: {name: getattr(parent, name) for name in rule.columns} for parent in parents}
         return [row._replace(**taken[getattr(row, rule.parent)]) if getattr(row, rule.when) else row for row in rows]
 
 
 class Transaction(Reader):
+    """Sends each statement at once. Actions get the subclass in `buffered.py`, which sends fewer."""
+
+    def expect(self, reads: Sequence[Read]) -> None:
+        """Names reads that will follow before the next lock, so that PostgreSQL may be asked for them all at once."""
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Rolls back the writes of a block that raises, and leaves the transaction open. Savepoints may be nested."""
         # SQLAlchemy would give each a new name, and SQLite would then compile each statement anew.
-        command(self.connection, "SAVEPOINT change")
+        command(self._connection, "SAVEPOINT change")
         try:
             yield
         except Exception as error:
             if not isinstance(error, sa.exc.OperationalError):
-                command(self.connection, "ROLLBACK TO change")
-                command(self.connection, "RELEASE change")
+                command(self._connection, "ROLLBACK TO change")
+                command(self._connection, "RELEASE change")
             raise
-        command(self.connection, "RELEASE change")
+        command(self._connection, "RELEASE change")
 
     def lock(self, model: type[T], /, **filters: object) -> T | None:
         """Reads a row and locks it until the commit. On SQLite the transaction already holds the whole database."""
         return rows[0] if (rows := self._find(model, filters, True)) else None
 
+    def lock_only(self, model: type[T], /, **filters: object) -> T | None:
+        """Like `lock`, for a row whose lock guards no other table. What was read of those is not read again."""
+        return self.lock(model, **filters)
+
     def lock_all(self, model: type[Table], /, **filters: object) -> None:
         """Locks rows until the commit, without returning them."""
-        if self._dialect.name != "sqlite":
+        if not self.is_sqlite:
             shape, values = _shaped(filters)
             _select(self._dialect, model, shape, True).run(self._cursor, values)
 
     def again(self, row: T, /) -> T:
         """Rereads a row that was read before a lock was taken. On SQLite nobody can have changed it meanwhile."""
         old: Any = row
-        if self._dialect.name == "sqlite":
+        if self.is_sqlite:
             return row
-        fresh: T = self.one(old.__model__, **{name: getattr(row, name) for name in _layout(old.__model__).key})
+        fresh: T = self.one(old.__model__, **{name: getattr(row, name) for name in layout_of(old.__model__).key})
         return fresh
 
     def insert(self, model: type[T], /, **values: object) -> T:
-        layout = _layout(model)
+        layout = layout_of(model)
         values = layout.defaults | values
         statement = _insert(self._dialect, model, tuple(values), is_numbered := layout.key[0] not in values)
         returned = statement.run(self._cursor, values.values())
@@ -133,25 +170,37 @@ class Transaction(Reader):
     def insert_many(self, model: type[Table], rows: Sequence[Mapping[str, object]]) -> None:
         """Inserts several rows, which must all have the same fields."""
         if rows:
-            defaults = _layout(model).defaults
+            defaults = layout_of(model).defaults
             names = tuple({**defaults, **rows[0]})
             values = (map({**defaults, **row}.__getitem__, names) for row in rows)
             _insert(self._dialect, model, names, False).run(self._cursor, *values)
 
+    def write_unmodelled(self, sql: str, /, **values: object) -> None:
+        """Executes a fixed SQL text that writes to a table that no class describes, and reads no other."""
+        command(self._connection, sql, **values)
+
     def update(self, row: T, /, **values: object) -> T:
         old: Any = row
-        layout, new = _layout(old.__model__), list(old)
-        given = [*values.values(), *[old[place] for place in layout.key_places]]
-        _update(self._dialect, old.__model__, tuple(values)).run(self._cursor, given)
-        for name, value in values.items():
-            new[layout.places[name]] = value
-        updated: T = _new_row(layout.row_type, new)
+        layout = layout_of(old.__model__)
+        updated: T = layout.changed(old, values)
+        self._update(old.__model__, layout.key_values_of(old), values)
         return updated
 
     def delete(self, model: type[Table], /, **filters: object) -> int:
         shape, values = _shaped(filters)
         _delete(self._dialect, model, shape).run(self._cursor, values)
         return self._cursor.rowcount
+
+    def _update(self, model: type[Table], key: tuple[object, ...], values: dict[str, object]) -> None:
+        statement, given = self._update_call(model, key, values)
+        statement.run(self._cursor, given)
+
+    def _update_call(self, model: type[Table], key: tuple[object, ...], values: Mapping[str, object]) -> Call:
+        return _update(self._dialect, model, tuple(values)), (*values.values(), *key)
+
+    def _insert_call(self, model: type[Table], row: Mapping[str, object]) -> Call:
+        values = {**layout_of(model).defaults, **row}
+        return _insert(self._dialect, model, tuple(values), False), values.values()
 
 
 class _Layout:
@@ -161,16 +210,31 @@ class _Layout:
         self.row_type = type(model.__name__, (fields,), {"__slots__": (), "__model__": model})
         self.places = {column.name: place for place, column in enumerate(table.c)}
         self.key = [column.name for column in table.primary_key]
-        self.key_places = [self.places[name] for name in self.key]
+        self.key_names = frozenset(self.key)
+        self.getter = cache(self._getter)
         self.inheritance = model.__inheritance__
-        self.key_of = itemgetter(*self.key_places)
+        # A key of one column is that column's value. `key_values_of` always gives a tuple.
+        self.key_of, self.key_in = itemgetter(*map(self.places.__getitem__, self.key)), itemgetter(*self.key)
+        self.key_values_of = self.getter(tuple(self.key))
         self.defaults = {name: field.default for name, field in model.model_fields.items() if not field.is_required()}
 
     def rows(self, found: Sequence[Sequence[Any]]) -> list[Any]:
         return [_new_row(self.row_type, values) for values in found]
 
+    def changed(self, row: Any, values: Mapping[str, object]) -> Any:
+        new = list(row)
+        for name, value in values.items():
+            new[self.places[name]] = value
+        return _new_row(self.row_type, new)
 
-_layout = cache(_Layout)
+    def _getter(self, names: tuple[str, ...]) -> Callable[[Any], tuple[object, ...]]:
+        places = [self.places[name] for name in names]
+        if len(places) > 1:
+            return itemgetter(*places)
+        return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+
+layout_of = cache(_Layout)
 
 
 def _shaped(filters: Mapping[str, object]) -> tuple[_Shape, list[object]]:
@@ -233,7 +297,7 @@ def _insert(dialect: sa.Dialect, model: type[Table], names: tuple[str, ...], is_
 
 @lru_cache(_STATEMENTS)
 def _update(dialect: sa.Dialect, model: type[Table], names: tuple[str, ...]) -> Prepared:
-    by_key, key = _where(model, tuple(_layout(model).key))
+    by_key, key = _where(model, tuple(layout_of(model).key))
     return Prepared(sa.update(table_of(model)).where(*by_key).values(_parameters(names)), dialect, [*names, *key])
 
 

@@ -19,7 +19,6 @@ import sqlalchemy as sa
 
 from orchestra.core.search.terms import runs
 from orchestra.core.types import Lane
-from orchestra.store.prepared import command
 from orchestra.store.rows import Reader, Transaction
 from orchestra.store.tables import Card, CardItem, Channel, Message, table_of
 from orchestra.store.tables.approvals import item_id
@@ -55,7 +54,7 @@ def scope_of(channel_id: int, lane: Lane) -> int:
 def index(db: Transaction, message: Message, home_id: int | None = None) -> None:
     """Adds a message. `home_id` is the id of its channel or, in a thread, of the parent. Giving it saves a query."""
     home_id = home_id or db.connection.execute(_HOME.where(_CHANNELS.c.id == message.channel_id)).scalar_one()
-    command(db.connection, _ADD[db.connection.dialect.name].text, **entry_of(message, home_id))
+    db.write_unmodelled(_ADD["sqlite" if db.is_sqlite else "postgresql"].text, **entry_of(message, home_id))
 
 
 def add_card_item(db: Transaction, card: Card, seq: int, *, is_response: bool, by_rule: bool = False) -> None:

@@ -12,13 +12,12 @@ from orchestra.core.erasure.copies import Passage, answer_source, input_source
 from orchestra.core.text.sizes import estimate_tokens
 from orchestra.queries.directory import runner_of, runners_of
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of
-from orchestra.queries.threads.context import has_roots, is_talk, newest_without_roots
+from orchestra.queries.threads.context import front_lane_since, is_talk
 from orchestra.queries.turns.windows import window_of
 from orchestra.store.tables import Input, Message, ToolUse, Turn
 from orchestra.text import prompts, times
 from orchestra.text.prompts import Backlog, BacklogMessage, PromptInput
 
-_PAGE = 200
 _LEAST_TOKENS = 200
 
 
@@ -47,12 +46,15 @@ def build_turn_prompt(locked: LockedChannel, turn: Turn, preamble: str, telling:
     backlog, has_new_threads = Backlog(), False
     entry = locked.roster_entry(turn.agent)
     if turn.role != "crew":
-        missed = _missed(locked, turn.agent, entry.heard_seq, {each.message_id for each in all_inputs})
+        # The roots of threads are left out, or the agent would take up work that is being done there.
+        unheard, has_new_threads = front_lane_since(locked.db, locked.id, entry.heard_seq, locked.seq)
+        # It gets these as inputs, in this turn or a later one.
+        given = {each.message_id for each in all_inputs}
+        missed = (message for message in unheard if message.id not in given and _is_new_to(turn.agent, message))
         # A thread's root message is in the parent, and comes before all of the thread's own.
         places = (message.seq if message.channel_id == locked.id else 0 for message in messages.values())
         woken_at = max(places, default=locked.seq)
         backlog = _backlog(missed, telling, woken_at, tokens)
-        has_new_threads = has_roots(locked.db, locked.id, after=entry.heard_seq, before=locked.seq + 1)
         locked.db.update(entry, heard_seq=locked.seq)
     threads = prompts.NEW_THREADS if has_new_threads else ""
     context = [threads, *context_of(locked, turn, inputs, others), _time_after(locked, heard)]
@@ -148,21 +150,6 @@ def _own_text(row: Input) -> Passage:
     if row.kind == "notice":
         return Passage(row.text)
     return Passage(row.text).copy_of(answer_source(row.card_id) if row.card_id else input_source(row.id))
-
-
-def _missed(locked: LockedChannel, agent: str, heard_seq: int, inputs: set[int | None]) -> Iterator[Message]:
-    """Yields the front-lane messages that an agent has not heard, newest first.
-
-    It skips the messages in `inputs`, which the agent gets as inputs in this turn or a later one. It also skips
-    the roots of threads, or the agent would take up work that is being done there.
-    """
-    before = locked.seq + 1
-    while True:
-        page = newest_without_roots(locked.db, locked.id, after=heard_seq, before=before, limit=_PAGE)
-        yield from (m for m in page if m.id not in inputs and _is_new_to(agent, m))
-        if len(page) < _PAGE:
-            return
-        before = page[-1].seq
 
 
 def _is_new_to(agent: str, message: Message) -> bool:

@@ -1,26 +1,35 @@
 """Adds to an agent's history."""
 
+from typing import Any
+
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.core.erasure.copies import StoredCopies
 from orchestra.core.text.sizes import estimate_tokens
-from orchestra.protocol.history import Content, ToolResult
+from orchestra.protocol.history import Content, Prompt, ToolResult
 from orchestra.store.tables import HistoryEntry, ToolUse, Turn
 
 
-def append_to_history(locked: LockedChannel, turn: Turn, content: Content, copies: StoredCopies = None) -> HistoryEntry:
+def append_to_history(locked: LockedChannel, turn: Turn, content: Content, copies: StoredCopies = None) -> None:
     """Appends an entry to an agent's history. `copies` says which parts of its text are copies of messages."""
-    stored = {"kind": content.kind} | content.model_dump(mode="json", exclude_defaults=True)
-    return locked.db.insert(
-        HistoryEntry,
-        channel_id=locked.id,
-        agent=turn.agent,
-        turn_id=turn.id,
-        attempt=turn.attempt,
-        kind=content.kind,
-        content=stored,
-        copies=copies,
-        tokens=estimate_tokens(content.model_dump_json(exclude_defaults=True)),
-    )
+    locked.db.insert_many(HistoryEntry, [_entry(turn, content, copies)])
+
+
+def append_first_prompt(locked: LockedChannel, turn: Turn, prompt: Prompt, copies: StoredCopies) -> int:
+    """Appends the prompt that begins an attempt, and returns its id. Waiting for that costs PostgreSQL a round trip."""
+    return locked.db.insert(HistoryEntry, **_entry(turn, prompt, copies)).id
+
+
+def _entry(turn: Turn, content: Content, copies: StoredCopies) -> dict[str, Any]:
+    return {
+        "channel_id": turn.channel_id,
+        "agent": turn.agent,
+        "turn_id": turn.id,
+        "attempt": turn.attempt,
+        "kind": content.kind,
+        "content": {"kind": content.kind} | content.model_dump(mode="json", exclude_defaults=True),
+        "copies": copies,
+        "tokens": estimate_tokens(content.model_dump_json(exclude_defaults=True)),
+    }
 
 
 def has_open_calls(locked: LockedChannel, turn: Turn) -> bool:

@@ -14,6 +14,7 @@ from orchestra.actions.provider_queues import pause_provider
 from orchestra.actions.spending import charge, charge_cut_off, hold, may_be_billed, spent_budget, usage_with
 from orchestra.actions.turns import end
 from orchestra.actions.turns.corrections import record_correction
+from orchestra.actions.turns.expected_reads import reads_for
 from orchestra.actions.turns.fallbacks import fall_back, has_fallback
 from orchestra.actions.turns.generations import retire
 from orchestra.actions.turns.history import answer_open_calls, append_to_history
@@ -182,6 +183,7 @@ def reported_turn(ctx: ActionContext, host: str, report: Report) -> Iterator[Rep
         yield None
         return
     with lock_channel(ctx, generation.channel_id) as locked:
+        locked.db.expect(reads_for(report, locked.channel, host))
         generation = locked.db.again(generation)
         turn = locked.db.first(Turn, id=report.turn, generation_id=generation.id)
         is_repeat = report.number <= generation.last_report

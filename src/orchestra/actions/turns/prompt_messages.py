@@ -62,9 +62,7 @@ class PromptMessages:
     @cached_property
     def last_turn(self) -> int | None:
         """The id of the newest turn in the agent's history here, or None if this prompt is its first."""
-        where = {"channel_id": self._locked.id, "agent": self._turn.agent}
-        last: int | None = self._locked.db.connection.scalar(_LAST_TURN, where)
-        return last
+        return next(iter(self._locked.db.column(_LAST_TURN, channel_id=self._locked.id, agent=self._turn.agent)), None)
 
     def body(self, message: Message) -> Passage:
         original = self._locked.db.first(Message, id=message.reply_to) if message.reply_to else None
@@ -81,7 +79,7 @@ class PromptMessages:
         db = self._locked.db
         if self._turn.role != "crew":
             return []
-        if not (ids := tuple(db.connection.scalars(_NEWEST_WITH_FILES, {"channel_id": self._locked.id}))):
+        if not (ids := tuple(db.column(_NEWEST_WITH_FILES, channel_id=self._locked.id))):
             return []
         since = db.one(Turn, id=self.last_turn).started_at if self.last_turn else None
         # A dispatch carries a file under a new id.

@@ -8,7 +8,7 @@ from orchestra.actions.turns.build_prompt import build_resume_prompt, build_turn
 from orchestra.actions.turns.edit_notices import take_edit_notice
 from orchestra.actions.turns.end import fail
 from orchestra.actions.turns.generations import begin_generation, retire
-from orchestra.actions.turns.history import append_to_history
+from orchestra.actions.turns.history import append_first_prompt
 from orchestra.actions.turns.midturn_inputs import take_deferred_inputs
 from orchestra.actions.turns.prompt_messages import PromptMessages
 from orchestra.actions.turns.unattended import count_start, hold_past_allowance
@@ -101,7 +101,7 @@ def _start(locked: LockedChannel, turn: Turn, agent: Agent, generation: Generati
         Trigger.START,
         generation_id=generation.id,
         generation=generation.number,
-        prompt_id=append_to_history(locked, turn, prompt, told.column).id,
+        prompt_id=append_first_prompt(locked, turn, prompt, told.column),
         awaits_host=False,
         started_at=turn.started_at or locked.now,
     )

@@ -118,7 +118,7 @@ def _candidate(turn: Turn, posts: int) -> UnstartedTurn:
 
 def _chain(locked: LockedChannel, chain_id: int) -> Chain:
     """Locks a chain's row. A chain may span a channel and its tasks, so the channel's lock does not cover it."""
-    chain = locked.db.lock(Chain, id=chain_id)
+    chain = locked.db.lock_only(Chain, id=chain_id)
     assert chain, "chains are never deleted"
     return chain
 

@@ -1,5 +1,7 @@
 """Reads a channel's talk for a prompt, without the requests that threads have taken up."""
 
+from collections.abc import Iterator, Mapping
+
 import sqlalchemy as sa
 
 from orchestra.store.rows import CompiledQuery, Reader, select_by
@@ -8,6 +10,8 @@ from orchestra.store.tables import Channel, Message, table_of
 # How far back the talk before a root message may lie. It bounds the read where nearly every message is a root.
 _LOOKED_AT = 50
 _TALK = 10
+# An agent has usually missed only a few messages, and one read then answers everything.
+_FEW, _PAGE = 16, 200
 # A thread's first event is its creation, so none of its own messages has this seq.
 ROOT_SEQ = 1
 
@@ -40,10 +44,17 @@ def talk_before(db: Reader, root: Message) -> list[Message]:
     return [message for message in last if is_talk(message) and not message.thread_id][:_TALK]
 
 
-def newest_without_roots(db: Reader, channel_id: int, *, after: int, before: int, limit: int) -> list[Message]:
-    """Returns the front-lane messages between two seqs that have no thread, newest first."""
-    return db.fetch(_WITHOUT_ROOTS, channel_id=channel_id, lane="front", after=after, before=before, limit=limit)
+def front_lane_since(db: Reader, channel_id: int, after: int, up_to: int) -> tuple[Iterator[Message], bool]:
+    """Returns the front-lane messages between two seqs that have no thread, newest first, and whether any has one."""
+    where = {"channel_id": channel_id, "lane": "front", "after": after}
+    if len(newest := db.fetch(_ALL, **where, before=up_to + 1, limit=_FEW)) < _FEW:
+        return (each for each in newest if not each.thread_id), any(each.thread_id for each in newest)
+    return _without_roots(db, where, up_to + 1), bool(db.fetch(_ROOTS, **where, before=up_to + 1, limit=1))
 
 
-def has_roots(db: Reader, channel_id: int, *, after: int, before: int) -> bool:
-    return bool(db.fetch(_ROOTS, channel_id=channel_id, lane="front", after=after, before=before, limit=1))
+def _without_roots(db: Reader, where: Mapping[str, object], before: int) -> Iterator[Message]:
+    while True:
+        yield from (page := db.fetch(_WITHOUT_ROOTS, **where, before=before, limit=_PAGE))
+        if len(page) < _PAGE:
+            return
+        before = page[-1].seq

@@ -34,10 +34,8 @@ _UNAVAILABLE = sa.select(_TURNS).where(
 def outage_limit_of(db: Reader, turn: Turn) -> float:
     if turn.fallback >= len(db.one(Agent, handle=turn.agent).fallbacks):
         return outage_limit_s(has_fallback=False, failed_recently=False)
-    before = db.connection.scalar(
-        _TURN_BEFORE, {"channel_id": turn.channel_id, "agent": turn.agent, "turn_id": turn.id}
-    )
-    last = db.first(Turn, id=before) if before else None
+    before = db.column(_TURN_BEFORE, channel_id=turn.channel_id, agent=turn.agent, turn_id=turn.id)
+    last = db.first(Turn, id=before[0]) if before else None
     recently = timedelta(seconds=RECENTLY_S)
     is_recent = last and last.ended_at and turn.started_at and turn.started_at - last.ended_at < recently
     return outage_limit_s(has_fallback=True, failed_recently=bool(last and is_recent and last.fallback > turn.fallback))

@@ -32,5 +32,5 @@ def sources_of_reply(db: Reader, turn: Turn) -> list[WebSource] | None:
         .where(_INPUTS.c.turn_id.in_(own), _INPUTS.c.kind == "report")
         .order_by(_MESSAGES.c.id.desc())
     )
-    cited = [source for sources in (turn.sources, *db.connection.scalars(reports)) for source in sources or ()]
+    cited = [source for sources in (turn.sources, *db.column(reports)) for source in sources or ()]
     return distinct_sources(cited, SOURCES_PER_REPLY) or None
