@@ -40,6 +40,7 @@ class _WatchedActions(Actions):
             written = store.rows_written()
             commit.result = action(ctx, *args, **kwargs)
             self.server.trace(ctx.notifications)
+            ctx.db.flush()
             commit.has_written = store.rows_written() != written
             return commit.result
 

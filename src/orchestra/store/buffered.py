@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from orchestra.store import tables
 from orchestra.store.joined import read_joined, write_joined
-from orchestra.store.known_rows import KnownRows, columns_used
+from orchestra.store.known_rows import KnownRows
 from orchestra.store.prepared import Call, of_text
 from orchestra.store.rows import CompiledQuery, Read, T, Transaction, layout_of
 from orchestra.store.tables import Card, Chain, Channel, EventRow, Generation, HistoryEntry, Input, Message, Table, Turn
@@ -19,13 +19,13 @@ from orchestra.store.tables import Card, Chain, Channel, EventRow, Generation, H
 # The tables that turns use. Only these are written late: the lock of a channel or a chain guards their rows, so it does
 # not matter when those are locked.
 _HELD = frozenset([Chain, Channel, EventRow, Generation, HistoryEntry, Input, Message, tables.RosterEntry, Turn])
-_REMEMBERED = (
+_REMEMBERED: tuple[Any, ...] = (
     *(_HELD - {EventRow}),
     *(tables.Agent, tables.Attachment, Card, tables.Erasure, tables.Host, tables.ModelWindow, tables.MonthlyBudget),
 )
 # Their rows may be large, and later transactions do not want them.
 _BRIEFLY = (HistoryEntry, Message)
-# About a megabyte of rows, which is enough for a hundred busy channels.
+# Rows and sets. Past this many all are forgotten, and the next transactions read what they need again.
 _MOST_KNOWN = 2_000
 _MOST_HELD_ROWS = 8
 
@@ -174,8 +174,7 @@ class _Buffered(Transaction):
     def _fetched(self, query: CompiledQuery[Any], values: Mapping[str, object]) -> list[Any]:
         if query.is_remembered and (rows := self._known.results[query].get(tuple(values.items()))) is not None:
             return list(rows)
-        if any(map(columns_used(query), self._held)):
-            self.flush()
+        self.flush()
         rows = super()._fetched(query, values)
         if query.is_remembered and self._is_on:
             self._learn_result(query, values, rows)

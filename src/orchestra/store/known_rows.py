@@ -120,12 +120,12 @@ class KnownRows:
         self.results: defaultdict[CompiledQuery[Any], dict[_Values, list[Any]]] = defaultdict(dict)
 
     def __len__(self) -> int:
-        return sum(map(len, (*self.tables.values(), *self.results.values())))
+        return sum(map(len, self.tables.values())) + sum(map(len, self.results.values()))
 
     def written(self, model: type[Table], names: Iterable[str] | None) -> None:
         """Drops the results that depend on these columns of a table or, with None, on which rows it has."""
         for query, results in self.results.items():
-            if (used := columns_used(query)(model)) and (names is None or not used.isdisjoint(names)):
+            if (used := _columns_used(query)(model)) and (names is None or not used.isdisjoint(names)):
                 results.clear()
 
     def clear(self) -> None:
@@ -141,11 +141,11 @@ def _alternatives(filters: Mapping[str, object], names: Iterable[str]) -> list[_
 
 
 @cache
-def columns_used(query: CompiledQuery[Any]) -> Callable[[Any], frozenset[str]]:
+def _columns_used(query: CompiledQuery[Any]) -> Callable[[type[Table]], frozenset[str]]:
     """Returns a function that gives the names of a table's columns that a query reads anywhere."""
     selected = query.statement.selected_columns
     # The conditions of joins are not among a statement's children until its FROM clause has been worked out.
     parts = [query.statement, *selected, *query.statement.get_final_froms()]
     columns = [each for part in parts for each in visitors.iterate(part) if isinstance(each, sa.Column)]
     bases = {base for column in columns for base in column.base_columns if isinstance(base, sa.Column)}
-    return cache(lambda model: frozenset(base.name for base in bases if model and base.table is table_of(model)))
+    return cache(lambda model: frozenset(base.name for base in bases if base.table is table_of(model)))

@@ -234,7 +234,7 @@ class _Layout:
         return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
 
-layout_of = cache(_Layout)
+layout_of: Callable[[type[Table]], _Layout] = cache(_Layout)
 
 
 def _shaped(filters: Mapping[str, object]) -> tuple[_Shape, list[object]]:

@@ -26,12 +26,11 @@ def hand_off(harness, agent, other):
 
 
 @pytest.mark.parametrize(
-    ("in_a_thread", "most"), [(False, {"sqlite": 19, "postgresql": 12}), (True, {"sqlite": 26, "postgresql": 21})]
+    ("in_a_thread", "most"), [(False, {"sqlite": 19, "postgresql": 12}), (True, {"sqlite": 26, "postgresql": 20})]
 )
 def test_a_hand_off_sends_few_statements(harness, in_a_thread, most):
     thread = harness.open("ping", "pong").say("@ping go", in_new_thread=in_a_thread).thread
     inside = harness.inside(thread) if in_a_thread else harness
     for _ in range(3):
         counts = [len(hand_off(inside, *pair)) for pair in (("ping", "pong"), ("pong", "ping"))]
-    print("COUNTS", counts)
     assert max(counts) <= most[harness.actions.database.engine.name]
