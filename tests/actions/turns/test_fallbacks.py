@@ -111,6 +111,18 @@ def test_a_models_results_are_retold_only_to_a_runner_without_its_history(harnes
     assert ("4711" in prompt, "I will count them." in prompt) == (is_retold, is_retold)
 
 
+@pytest.mark.parametrize("runner", [CLAUDE, FIRST])
+@pytest.mark.parametrize("outcome", ["failed", "stopped"])
+def test_what_came_midway_is_in_the_history_once_if_the_turn_is_cut_short(harness, runner, outcome):
+    open_with(harness, runner).say("go")
+    harness.say("Leave the database alone.", steer=True)
+    harness.midturn_inputs("a")
+    if outcome == "stopped":
+        harness.stop()
+    harness.reply("a", "", outcome)
+    assert (harness.working, harness.history("a").count("Leave the database alone.")) == ([], 1)
+
+
 def test_a_model_is_told_what_a_coding_agent_did_and_was_told_midway(harness):
     open_with(harness, CLAUDE, SECOND).say("go")
     for call in (

@@ -6,7 +6,7 @@ from orchestra.actions.inbox import alert, pass_on_hold_alerts
 from orchestra.actions.schedule_failures import count_failure
 from orchestra.actions.turns.debts import settle_debts
 from orchestra.actions.turns.dispatches import complete_quietly, end_dispatch, path_of, report_back
-from orchestra.actions.turns.history import answer_open_calls
+from orchestra.actions.turns.history import answer_open_calls, append_to_history
 from orchestra.actions.turns.midturn_inputs import requeue
 from orchestra.actions.turns.reply_files import ReplyFiles, discard_files, take_files
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn, wake
@@ -15,10 +15,12 @@ from orchestra.core.people.permissions import may_use
 from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import State, StopCause, Trigger
 from orchestra.core.types import Unavailability, lane_of
+from orchestra.protocol.history import Prompt
+from orchestra.queries.directory import is_coding_agent
 from orchestra.queries.turns.debts import owed_in, results_in
 from orchestra.queries.turns.reply_sources import sources_of_reply
 from orchestra.schemas import events
-from orchestra.store.tables import Chain, Message, Turn
+from orchestra.store.tables import Chain, Input, Message, Turn
 
 _CAUSE_CHARS = 1000
 
@@ -63,6 +65,7 @@ def fail(
 ) -> None:
     cause = one_line(cause, _CAUSE_CHARS)
     answer_open_calls(locked, turn, "the turn failed")
+    _keep_what_came_midway(locked, turn)
     discard_files(locked, turn)
     turn = _end(locked, turn, Trigger.FAIL, partial_text=partial_text, error=cause, unavailable=unavailable)
     text = f"@{turn.agent}'s turn failed: {cause}"
@@ -90,10 +93,22 @@ def abort(
     """Ends a turn that is stopped before it runs, or that was interrupted and is now known to be over."""
     if turn.state is State.INTERRUPTED:
         answer_open_calls(locked, turn, "the turn was stopped")
+    _keep_what_came_midway(locked, turn)
     discard_files(locked, turn)
     _boundary(locked, _end(locked, turn, trigger, partial_text=partial_text or turn.partial_text), stop)
     if turn.over_budget or turn.held_unattended:
         pass_on_hold_alerts(locked, turn)
+
+
+def _keep_what_came_midway(locked: LockedChannel, turn: Turn) -> None:
+    """Adds a coding agent's mid-turn inputs to its history, since they may never have reached its session."""
+    told = [each for each in locked.db.find(Input, turn_id=turn.id) if each.handover] if turn.prompt_id else []
+    if told and turn.agent in locked.agents and is_coding_agent(locked.db, turn):
+        # Prompts describe unfinished work, whose module imports this one.
+        from orchestra.actions.turns.build_prompt import build_midturn_prompt
+
+        prompt = build_midturn_prompt(locked, turn, told)
+        append_to_history(locked, turn, Prompt(text=prompt.text), prompt.column)
 
 
 def _post_backstage(locked: LockedChannel, turn: Turn, reply: str, files: ReplyFiles) -> Message:
