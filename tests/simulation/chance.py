@@ -1,6 +1,7 @@
 """All that a seed decides, and the account of what came of it."""
 
 import random
+import re
 
 # How often each fault strikes in a history that has it: by the frame, the commit, the read or the model's request.
 FAULTS = {
@@ -63,4 +64,5 @@ class Chance(random.Random):
 
     def trace(self, *words):
         if self._show and not self._loop.failure:
-            self._show(" ".join([f"{self._loop.now:9.4f}", *map(str, words)]))
+            # Encrypted text differs in each run.
+            self._show(re.sub(r"sealed_text='[^']*'", "sealed", " ".join([f"{self._loop.now:9.4f}", *map(str, words)])))
