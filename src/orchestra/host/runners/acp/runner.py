@@ -162,9 +162,10 @@ class CodingAgent:
         old = self._file.read()
         # A session that is ahead of the history belongs to a database that has since been restored or replaced.
         if old is not None and old.key == self._key and old.heard < prompts.newest_id(turn.wake):
-            cost_usd = await asyncio.to_thread(self._dialect.cost_on_load, setup, old)
             try:
                 if await opening.load(old.id):
+                    # Read it last, since a process that was ended a moment ago may still be saving it.
+                    cost_usd = await asyncio.to_thread(self._dialect.cost_on_load, setup, old)
                     return old.model_copy(update={"cost_usd": cost_usd})
             except AgentLost:
                 # The session itself may be what crashes the program, and a turn has few attempts.
