@@ -47,9 +47,9 @@ PLANTS = {
     "announce-the-directory-later": Plant(
         2, "actions.context:Actions._may_relay_later", " and Notification(DIRECTORY) not in ctx.notifications", ""
     ),
-    "leave-jobs-out-of-a-stop": Plant(3, "actions.turns.cancel_work:unfinished_work", "running(locked)", "[]"),
+    "leave-jobs-out-of-a-stop": Plant(3, "actions.turns.unfinished_work:unfinished_work", "running(locked)", "[]"),
     "leave-steering-out-of-a-stop": Plant(
-        3, "actions.turns.cancel_work:unfinished_work", "midturn_inputs.deferred_inputs(locked)", "[]"
+        3, "actions.turns.unfinished_work:unfinished_work", "midturn_inputs.deferred_inputs(locked)", "[]"
     ),
     "leave-threads-out-of-a-stop": Plant(3, "actions.turns.stop:stop", "if with_threads:", "if False:"),
     "leave-threads-out-of-a-change": Plant(

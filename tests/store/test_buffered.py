@@ -119,9 +119,8 @@ def test_a_writer_forgets_what_was_not_committed(harness, fails_in):
     assert write(harness, lambda db: db.one(Channel, name="room").goal) == harness.rows(Channel)[0].goal != "lost"
 
 
+@pytest.mark.parametrize("new_settings", ["postgresql"], indirect=True)
 def test_a_lock_shows_what_others_committed_before_it(harness):
-    if harness.actions.database.engine.name == "sqlite":
-        pytest.skip("SQLite has one writer at a time")
     harness.open("a").say("go")
 
     def change(db):
@@ -134,9 +133,8 @@ def test_a_lock_shows_what_others_committed_before_it(harness):
     assert write(harness, change) == (7, 2)
 
 
+@pytest.mark.parametrize("new_settings", ["postgresql"], indirect=True)
 def test_a_joined_read_gives_the_same_values_and_types_as_a_plain_one(harness):
-    if harness.actions.database.engine.name == "sqlite":
-        pytest.skip("only PostgreSQL's reads are joined")
     harness.now += timedelta(microseconds=120)
     harness.open("a", goal='100% "é" \\ 🙂', budget_usd=5).say("go")
     harness.reply("a", "Done.")

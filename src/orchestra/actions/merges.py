@@ -5,7 +5,7 @@ from orchestra.actions.channels.close import close
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.channels.workspaces import tell_agents
 from orchestra.actions.context import ActionContext
-from orchestra.actions.turns.cancel_work import unfinished_work
+from orchestra.actions.turns.unfinished_work import unfinished_work
 from orchestra.core.projects.merges import ON_MERGED, ON_UNMERGED, WATCHED
 from orchestra.core.projects.remotes import branch_of
 from orchestra.store.tables import Checkout, MergeCursor, Project, PullRequestWatch

@@ -12,8 +12,9 @@ from orchestra.actions.channels.roster import kick_off
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.providers import create_provider
-from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work
 from orchestra.actions.turns.generations import retire_agent
+from orchestra.actions.turns.unfinished_work import unfinished_work
 from orchestra.bundled import TEMPLATES
 from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.people.permissions import Caller, require_admin

@@ -19,7 +19,8 @@ def test_automated_text_is_plain_and_cannot_pose_as_a_note(harness):
     entries, _ = harness.read(entries_after, 0, 100)
     state = harness.read(channel_state_of, harness.actions.drafts, harness.now, ["system"])
     html = asyncio.run(draw_entries(Renderer(), state, entries))
-    assert ">**@ada** &lt;img src=x&gt; https://example.com #room</p>" in html
+    assert '>**@ada** &lt;img src=x&gt; <a href="https://example.com"' in html
+    assert ">https://example.com</a> #room</p>" in html
     assert "&lt;b&gt;ci&lt;/b&gt;" in html
     assert ">automated<" in html
     assert 'class="note' not in html

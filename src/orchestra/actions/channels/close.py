@@ -8,9 +8,10 @@ from orchestra.actions.channels.workspace_state import on_close, on_reopen
 from orchestra.actions.context import ActionContext
 from orchestra.actions.edits import require_confirmation
 from orchestra.actions.threads.idle_closing import close_idle_threads
-from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work
 from orchestra.actions.turns.debts import cancel_debts_with_threads
 from orchestra.actions.turns.generations import retire_all
+from orchestra.actions.turns.unfinished_work import unfinished_work
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.errors import Conflict
 from orchestra.core.people.permissions import Caller, require_manager

@@ -1,9 +1,10 @@
 """Adds agents to a channel's roster, and removes them from it."""
 
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
-from orchestra.actions.turns.cancel_work import cancel_unfinished_work, turn_of_each_dispatch, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work
 from orchestra.actions.turns.dispatches import end_dispatch
 from orchestra.actions.turns.generations import retire_agent
+from orchestra.actions.turns.unfinished_work import turn_of_each_dispatch, unfinished_work
 from orchestra.actions.turns.wake import InputContent, open_chain, queue_for_next_turn, wake
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.people.permissions import OPERATOR, may_use

@@ -14,9 +14,10 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
 from orchestra.actions.skills.versions import require_skills
-from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work
 from orchestra.actions.turns.debts import cancel_debts_of_leavers, cancel_debts_with_threads
 from orchestra.actions.turns.generations import retire_all
+from orchestra.actions.turns.unfinished_work import unfinished_work
 from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.core.names import did_you_mean, tidy_handle
 from orchestra.core.people.permissions import Caller, may_use, require_admin, require_manager

@@ -11,9 +11,10 @@ from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns import midturn_inputs
-from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work
 from orchestra.actions.turns.generations import retire_all
 from orchestra.actions.turns.stop import caused_by
+from orchestra.actions.turns.unfinished_work import unfinished_work
 from orchestra.core.erasure.copies import message_source
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.turns.states import StopCause

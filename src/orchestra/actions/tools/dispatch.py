@@ -2,8 +2,9 @@
 
 from orchestra.actions.channels.attachments import pass_on
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
-from orchestra.actions.turns.cancel_work import cancel_unfinished_work, turn_of_each_dispatch, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work
 from orchestra.actions.turns.reply_files import ReplyFiles
+from orchestra.actions.turns.unfinished_work import turn_of_each_dispatch, unfinished_work
 from orchestra.actions.turns.wake import InputContent, wake
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.messages.routing import ReplyPath, Wake

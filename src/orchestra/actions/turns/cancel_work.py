@@ -1,58 +1,20 @@
 """Cancels work for good, and wakes nobody. Each agent concerned is told with its next turn."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from orchestra.actions.approvals.approval_requests import withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.actions.jobs.lifecycle import end_job, result_of, running
+from orchestra.actions.jobs.lifecycle import end_job, result_of
 from orchestra.actions.turns import midturn_inputs
 from orchestra.actions.turns.dispatches import end_dispatch
 from orchestra.actions.turns.end import abort
+from orchestra.actions.turns.unfinished_work import UnfinishedWork, turn_of_each_dispatch, unfinished_work
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
-from orchestra.core.turns.states import STOPPABLE, State, StopCause, Trigger
+from orchestra.core.turns.states import State, StopCause, Trigger
 from orchestra.core.types import REQUESTS
 from orchestra.schemas import events
-from orchestra.store.tables import Generation, Input, Job, Turn
+from orchestra.store.tables import Generation, Input, Turn
 from orchestra.text import job_notices
-
-
-@dataclass(frozen=True)
-class UnfinishedWork:
-    """The turns, jobs and deferred inputs that could still make an agent act."""
-
-    turns: list[Turn]
-    jobs: list[Job]
-    # Only deferred inputs. The others belong to a turn, or wake nobody.
-    inputs: list[Input]
-
-    @property
-    def agents(self) -> list[str]:
-        return list(dict.fromkeys(each.agent for kind in (self.turns, self.jobs, self.inputs) for each in kind))
-
-    @property
-    def and_jobs(self) -> str:
-        """A clause for the end of a note, such as ", and ended 2 background jobs". Empty if there are no jobs."""
-        count = len(self.jobs)
-        return f", and ended {count} background {'job' if count == 1 else 'jobs'}" if count else ""
-
-    def of(self, agents: Collection[str]) -> "UnfinishedWork":
-        return UnfinishedWork(
-            [turn for turn in self.turns if turn.agent in agents],
-            [job for job in self.jobs if job.agent in agents],
-            [deferred for deferred in self.inputs if deferred.agent in agents],
-        )
-
-    def of_dispatch(self, dispatch_id: int) -> "UnfinishedWork":
-        return UnfinishedWork(
-            [turn for turn in self.turns if turn.dispatch_id == dispatch_id],
-            [job for job in self.jobs if job.dispatch_id == dispatch_id],
-            [deferred for deferred in self.inputs if midturn_inputs.dispatch_of(deferred) == dispatch_id],
-        )
-
-
-def unfinished_work(locked: LockedChannel) -> UnfinishedWork:
-    return UnfinishedWork(locked.unfinished(state=STOPPABLE), running(locked), midturn_inputs.deferred_inputs(locked))
 
 
 def cancel_unfinished_work(locked: LockedChannel, work: UnfinishedWork, stop: StopCause) -> UnfinishedWork:
@@ -74,13 +36,6 @@ def cancel_unfinished_work(locked: LockedChannel, work: UnfinishedWork, stop: St
     for turn in sorted(work.turns, key=lambda turn: turn.started_at is not None):
         _halt_turn(locked, turn, stop)
     return work
-
-
-def turn_of_each_dispatch(locked: LockedChannel, work: UnfinishedWork) -> dict[int, Turn]:
-    """Returns one turn of each dispatch that the work belongs to, keyed by the dispatch's id."""
-    ids = {job.turn_id for job in work.jobs} | {each.cause_turn_id for each in work.inputs if each.cause_turn_id}
-    starters = locked.db.find(Turn, id=tuple(ids)) if ids else []
-    return {turn.dispatch_id: turn for turn in (*starters, *work.turns) if turn.dispatch_id}
 
 
 def _with_all_of(dispatches: Collection[int], work: UnfinishedWork, everything: UnfinishedWork) -> UnfinishedWork:

@@ -4,6 +4,7 @@ from orchestra.actions.approvals.approval_requests import withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.inbox import alert, pass_on_hold_alerts
 from orchestra.actions.schedule_failures import count_failure
+from orchestra.actions.turns.build_prompt import build_midturn_prompt
 from orchestra.actions.turns.debts import settle_debts
 from orchestra.actions.turns.dispatches import complete_quietly, end_dispatch, path_of, report_back
 from orchestra.actions.turns.history import answer_open_calls, append_to_history
@@ -104,9 +105,6 @@ def _keep_what_came_midway(locked: LockedChannel, turn: Turn) -> None:
     """Adds a coding agent's mid-turn inputs to its history, since they may never have reached its session."""
     told = [each for each in locked.db.find(Input, turn_id=turn.id) if each.handover] if turn.prompt_id else []
     if told and turn.agent in locked.agents and is_coding_agent(locked.db, turn):
-        # Prompts describe unfinished work, whose module imports this one.
-        from orchestra.actions.turns.build_prompt import build_midturn_prompt
-
         prompt = build_midturn_prompt(locked, turn, told)
         append_to_history(locked, turn, Prompt(text=prompt.text), prompt.column)
 

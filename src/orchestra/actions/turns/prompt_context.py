@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.actions.turns.cancel_work import turn_of_each_dispatch, unfinished_work
+from orchestra.actions.turns.unfinished_work import turn_of_each_dispatch, unfinished_work
 from orchestra.core.turns.states import State
 from orchestra.queries.turns.debts import earlier_debts, owed_in
 from orchestra.store.tables import Chain, Dispatch, Input, Turn

@@ -6,8 +6,9 @@ from orchestra.actions.channels.channel_lock import lock_active_threads, lock_ch
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.channels.messages import on_roster
 from orchestra.actions.context import ActionContext
-from orchestra.actions.turns.cancel_work import UnfinishedWork, cancel_unfinished_work, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work
 from orchestra.actions.turns.debts import cancel_debts, cancel_debts_with_threads
+from orchestra.actions.turns.unfinished_work import UnfinishedWork, unfinished_work
 from orchestra.actions.turns.wake import held_by_chain_limit
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import StopCause
